@@ -1,0 +1,10 @@
+//! Everything that touches raw memory or a vendor's library. All `unsafe` of the core is here.
+
+mod api;
+pub(crate) mod cpu;
+pub(crate) mod gpu;
+pub(crate) mod placement;
+pub(crate) mod sim;
+
+pub use api::BlasPolicy;
+pub(crate) use api::*;

@@ -1,0 +1,51 @@
+//! The source line that asked for an operation.
+
+use std::{cell::Cell, fmt, panic::Location};
+
+/// A line in the caller's source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub file: &'static str,
+    pub line: u32,
+}
+
+thread_local! {
+    static ATTRIBUTED: Cell<Option<Site>> = const { Cell::new(None) };
+}
+
+impl Site {
+    /// The nearest caller without `#[track_caller]`, or the site of an enclosing [`Site::attribute`].
+    #[track_caller]
+    #[inline]
+    pub fn caller() -> Self {
+        let location = Location::caller();
+        ATTRIBUTED.get().unwrap_or(Self { file: location.file(), line: location.line() })
+    }
+
+    /// Charges all that this thread does to `self` until the guard drops, so that work inside a
+    /// solver shows at the line that called the solver.
+    pub fn attribute(self) -> Attribution {
+        Attribution(ATTRIBUTED.replace(Some(self)))
+    }
+
+    /// Suspends any attribution while a callback of the user's runs, whose own lines should show.
+    pub fn unattributed() -> Attribution {
+        Attribution(ATTRIBUTED.replace(None))
+    }
+}
+
+/// Restores the earlier attribution when dropped.
+#[must_use]
+pub(crate) struct Attribution(Option<Site>);
+
+impl Drop for Attribution {
+    fn drop(&mut self) {
+        ATTRIBUTED.set(self.0);
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
