@@ -254,6 +254,16 @@ impl Kernel {
     pub const MAX_WORDS: usize = 500;
     /// The most reductions in one pass.
     pub const MAX_REDUCTIONS: usize = 8;
+
+    /// The nodes of all passes.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.steps.iter().flat_map(|step| if let Step::Pass(pass) = step { &pass.nodes[..] } else { &[] })
+    }
+
+    /// Whether the kernel does more with its status than obey it.
+    pub fn writes_status(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Begin | Step::Report(_) | Step::Stop { .. }))
+    }
 }
 
 impl Step {

@@ -1,0 +1,129 @@
+// Accumulators. The rules, and the layout of a partial result, are those of src/ir/accumulate.rs.
+// Each has clear, add, merge, value and save, and is plain words so that it can be shuffled.
+
+AV_INLINE double av_power_of_two(i64 exponent) { return av_from_bits((u64)(exponent + 1023) << 52); }
+
+enum { AV_PART_WORDS = 6 };
+
+AV_INLINE void av_save_plain(u64* part, double plain) {
+    part[0] = av_bits(plain);
+    for (int word = 1; word < AV_PART_WORDS; ++word) part[word] = 0;
+}
+
+struct AvPlain {
+    double sum;
+    AV_INLINE void clear() { sum = 0; }
+    AV_INLINE void add(double term) { sum += term; }
+    AV_INLINE void add(double a, double b) { sum = fma(a, b, sum); }
+    AV_INLINE void merge(const AvPlain& other) { sum += other.sum; }
+    AV_INLINE double value() const { return sum; }
+    AV_INLINE void save(u64* part) const { av_save_plain(part, sum); }
+};
+
+template <bool MAX> struct AvExtreme {
+    double best;
+    AV_INLINE void clear() { best = av_from_bits(MAX ? 0xfff0000000000000ull : 0x7ff0000000000000ull); }
+    AV_INLINE void add(double term) { best = MAX ? av_max(best, term) : av_min(best, term); }
+    AV_INLINE void merge(const AvExtreme& other) { add(other.best); }
+    AV_INLINE double value() const { return best; }
+    AV_INLINE void save(u64* part) const { av_save_plain(part, best); }
+};
+
+struct AvBinned {
+    static constexpr int WIDTH = 27;
+    static constexpr double RADIX = 1 << WIDTH;
+    double plain;
+    i64 floor;
+    i64 bins[4];
+
+    AV_INLINE void clear() { plain = 0, floor = bins[0] = bins[1] = bins[2] = bins[3] = 0; }
+    AV_INLINE int unit() const { return WIDTH * ((int)floor + 3) - 1074; }
+
+    AV_INLINE void raise(i64 to) {
+        if (to <= floor) return;
+#pragma unroll 1
+        for (int shift = 0; shift < 4 && floor + shift < to; ++shift) {
+            bins[3] = bins[2], bins[2] = bins[1], bins[1] = bins[0], bins[0] = 0;
+        }
+        floor = to;
+    }
+
+    AV_INLINE void add(double term) {
+        double rest = term * av_power_of_two(-unit());
+        if (!(fabs(rest) < RADIX)) {
+            const int exponent = (int)(av_bits(term) >> 52) & 0x7ff;
+            if (exponent == 0x7ff) {
+                plain += term;
+                return;
+            }
+            raise((exponent + 51) / WIDTH - 3);
+            rest = term * av_power_of_two(-unit());
+        }
+#pragma unroll
+        for (int bin = 0; bin < 4; ++bin) {
+            const int piece = (int)rest;
+            bins[bin] += piece;
+            rest = (rest - piece) * RADIX;
+        }
+    }
+    AV_INLINE void add(double a, double b) { add(a * b); }
+
+    AV_INLINE void merge(AvBinned other) {
+        raise(other.floor);
+        other.raise(floor);
+        plain += other.plain;
+#pragma unroll
+        for (int bin = 0; bin < 4; ++bin) bins[bin] += other.bins[bin];
+    }
+
+    AV_INLINE double value() const {
+        double scaled = 0;
+#pragma unroll
+        for (int bin = 3; bin >= 0; --bin) scaled = (double)bins[bin] + scaled * (1 / RADIX);
+        return plain == 0 ? plain + scaled * av_power_of_two(unit()) : plain;
+    }
+
+    AV_INLINE void save(u64* part) const {
+        part[0] = av_bits(plain), part[1] = floor;
+#pragma unroll
+        for (int bin = 0; bin < 4; ++bin) part[2 + bin] = bins[bin];
+    }
+};
+
+template <class Sum> struct AvNorm {
+    static constexpr double LIMIT = 0x1p480, SCALE = 0x1p600;
+    Sum medium, small, large;
+
+    AV_INLINE void clear() { medium.clear(), small.clear(), large.clear(); }
+
+    AV_INLINE void add(double term) {
+        if (fabs(term) > LIMIT) {
+            large.add(term * (1 / SCALE), term * (1 / SCALE));
+        } else if (fabs(term) < 1 / LIMIT) {
+            small.add(term * SCALE, term * SCALE);
+        } else {
+            medium.add(term, term);
+        }
+    }
+    // The square of any float is in range.
+    AV_INLINE void add(float term) { medium.add(term, term); }
+
+    AV_INLINE void merge(const AvNorm& other) {
+        medium.merge(other.medium), small.merge(other.small), large.merge(other.large);
+    }
+
+    AV_INLINE double value() const {
+        const double m = medium.value(), s = small.value(), l = large.value();
+        if (l > 0) return sqrt(l + m * (1 / SCALE) * (1 / SCALE)) * SCALE;
+        return m == 0 ? sqrt(s) * (1 / SCALE) : sqrt(m + s * (1 / SCALE) * (1 / SCALE));
+    }
+
+    AV_INLINE void save(u64* parts) const {
+        medium.save(parts), small.save(parts + AV_PART_WORDS), large.save(parts + 2 * AV_PART_WORDS);
+    }
+};
+
+template <class Accumulator> AV_INLINE void av_save_partial(const Accumulator& accumulator, u64 at) {
+    for (int part = 1; part < 3; ++part) av_save_plain((u64*)at + part * AV_PART_WORDS, 0);
+    accumulator.save((u64*)at);
+}

@@ -1,0 +1,106 @@
+//! The source of one pass. Its accumulators live in a struct named after the step's index.
+
+use super::writer::{Writer, arith, c_type, line, pointer};
+use crate::ir::{Fold, Node, Pass, Sink};
+
+pub(super) fn declare_sums(out: &mut Writer, index: usize, pass: &Pass, reproducible: bool) {
+    if pass.reductions.is_empty() {
+        return;
+    }
+    let sum = if reproducible { "AvBinned" } else { "AvPlain" };
+    let each = |call: fn(usize) -> String| (0..pass.reductions.len()).map(call).collect::<String>();
+    line!(out, "struct Sums{index} {{");
+    for (k, reduction) in pass.reductions.iter().enumerate() {
+        match reduction.fold {
+            Fold::Sum | Fold::Dot => line!(out, "{sum} r{k};"),
+            Fold::Norm => line!(out, "AvNorm<{sum}> r{k};"),
+            Fold::Min | Fold::Max => line!(out, "AvExtreme<{}> r{k};", reduction.fold == Fold::Max),
+        }
+    }
+    line!(out, "AV_INLINE void clear() {{ {}}}", each(|k| format!("r{k}.clear(); ")));
+    let merges = each(|k| format!("r{k}.merge(other.r{k}); "));
+    line!(out, "AV_INLINE void merge(const Sums{index}& other) {{ {merges}}}");
+    line!(out, "}};");
+}
+
+pub(super) fn start_sums(out: &mut Writer, index: usize, pass: &Pass) {
+    if !pass.reductions.is_empty() {
+        line!(out, "Sums{index} sums{index};");
+        line!(out, "sums{index}.clear();");
+    }
+}
+
+/// Each thread takes `unroll` positions, a block apart. All their loads come first: the compiler cannot
+/// know that the stores leave later loads alone, and would otherwise wait for each in turn.
+pub(super) fn sweep(out: &mut Writer, index: usize, pass: &Pass, unroll: usize) {
+    let ty = c_type(pass.ty);
+    let each_position = |out: &mut Writer| {
+        line!(out, "#pragma unroll");
+        line!(out, "for (int u = 0; u < {unroll}; ++u) {{");
+        line!(out, "const u64 i = first + u * AV_BLOCK;");
+        line!(out, "if (u > 0 && i >= n) continue;");
+    };
+    line!(out, "const u64 n = a.w[{}], tile = AV_BLOCK * {unroll};", pass.len);
+    line!(out, "#pragma unroll 1");
+    line!(out, "for (u64 first = blockIdx.x * tile + threadIdx.x; first < n; first += gridDim.x * tile) {{");
+    let values: Vec<(bool, String)> = pass.nodes.iter().map(|node| value(pass, node)).collect();
+    let loads = || values.iter().enumerate().filter(|(_, (loaded, _))| *loaded);
+    for (k, _) in loads() {
+        line!(out, "{ty} loaded{k}[{unroll}];");
+    }
+    each_position(out);
+    for (k, (_, text)) in loads() {
+        line!(out, "loaded{k}[u] = {text};");
+    }
+    line!(out, "}}");
+    each_position(out);
+    for (k, (loaded, text)) in values.iter().enumerate() {
+        match loaded {
+            true => line!(out, "const {ty} v{k} = loaded{k}[u];"),
+            false => line!(out, "const {ty} v{k} = {text};"),
+        }
+    }
+    for store in &pass.stores {
+        line!(out, "{}[i] = ({})v{};", pointer(store.ty, store.at), c_type(store.ty), store.value);
+    }
+    for (k, reduction) in pass.reductions.iter().enumerate() {
+        match (reduction.fold, reduction.terms) {
+            (Fold::Dot, [a, b]) => line!(out, "sums{index}.r{k}.add(v{a}, v{b});"),
+            (_, [a, _]) => line!(out, "sums{index}.r{k}.add(v{a});"),
+        }
+    }
+    line!(out, "}}");
+    line!(out, "}}");
+    if !pass.reductions.is_empty() {
+        line!(out, "av_deposit(sums{index}, partials);");
+    }
+}
+
+/// Whether the node reads memory, and its expression.
+fn value(pass: &Pass, node: &Node) -> (bool, String) {
+    let ty = c_type(pass.ty);
+    let typed = |at| pointer(pass.ty, at);
+    match *node {
+        Node::Scalar(var) => (false, format!("({ty})s{var}")),
+        Node::Apply(op, operands) => (false, arith(op, pass.ty, operands.map(|operand| format!("v{operand}")))),
+        Node::Load { at, ty: stored } => (true, format!("({ty}){}[i]", pointer(stored, at))),
+        Node::Gather { indices, source } => (true, format!("{}[((const u32*)a.w[{indices}])[i]]", typed(source.at))),
+        Node::Product { pattern, values, x } => {
+            (true, format!("av_product((const u32*)a.w[{}], {}, {}, i)", pattern.at, typed(values.at), typed(x.at)))
+        }
+        Node::Combine { columns, weights } => {
+            let (stride, count) = (columns.stride, columns.count);
+            (true, format!("av_combine({}, a.w[{stride}], (u32)a.w[{count}], {}, i)", typed(columns.at), typed(weights)))
+        }
+    }
+}
+
+pub(super) fn collect(out: &mut Writer, index: usize, pass: &Pass) {
+    line!(out, "av_collect(sums{index}, partials);");
+    for (k, reduction) in pass.reductions.iter().enumerate() {
+        match reduction.sink {
+            Sink::Var(var) => line!(out, "s{var} = sums{index}.r{k}.value();"),
+            Sink::Partial(at) => line!(out, "if (leader) av_save_partial(sums{index}.r{k}, a.w[{at}]);"),
+        }
+    }
+}
