@@ -1,1 +1,127 @@
-//! The CPU.
+//! The CPU: an interpreter of kernels over cache-sized blocks, with vector instructions chosen at run time.
+
+mod blas;
+mod elementwise;
+mod launch;
+mod pass;
+mod product;
+mod program;
+mod real;
+mod reduce;
+mod team;
+#[cfg(test)]
+mod tests;
+
+use std::{num::NonZero, ptr, slice, sync::LazyLock, thread};
+
+pub(crate) use launch::Compiled;
+use pulp::Arch;
+use team::Team;
+
+use crate::{
+    Error, Result,
+    ir::{Arg, Array, sliced::LANES},
+};
+
+/// The most threads that can be asked for.
+const MAX_THREADS: usize = 4096;
+/// The fewest bytes of a vector for which one more thread pays.
+const GRAIN: usize = 32 << 10;
+
+/// A set of threads, and the instructions that they use.
+pub(crate) struct Cpu {
+    arch: Arch,
+    team: Team,
+}
+
+fn available_threads() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+impl Cpu {
+    /// Without a count, uses every core that the process may run on. Workers start on first use.
+    pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
+        match threads.unwrap_or_else(|| available_threads().min(MAX_THREADS)) {
+            threads @ 1..=MAX_THREADS => Ok(Self { arch: Arch::new(), team: Team::new(threads) }),
+            threads => Err(Error::invalid(format!("the thread count must be from 1 to {MAX_THREADS}, not {threads}"))),
+        }
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.team.threads()
+    }
+
+    /// The name of the vector instructions in use.
+    pub(crate) fn instructions(&self) -> &'static str {
+        match self.arch {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Arch::V4(_) => "AVX-512",
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Arch::V3(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(_) => "NEON",
+            _ => "scalar",
+        }
+    }
+
+    /// Into how many parts to cut work on vectors of this size.
+    #[inline]
+    fn parts(&self, bytes: usize) -> usize {
+        (bytes / GRAIN).min(self.team.threads()).max(1)
+    }
+}
+
+/// The length of all but the last of `parts` pieces: whole slices of a matrix, and so whole cache lines.
+fn share_of(len: usize, parts: usize) -> usize {
+    len.div_ceil(parts).next_multiple_of(LANES)
+}
+
+/// The words of a launch.
+#[derive(Clone, Copy)]
+struct Words<'a>(&'a [u64]);
+
+impl<'a> Words<'a> {
+    #[inline(always)]
+    fn count(self, at: Arg) -> usize {
+        self.0[at] as usize
+    }
+
+    #[inline(always)]
+    fn pointer<T>(self, at: Arg) -> *mut T {
+        ptr::with_exposed_provenance_mut(self.count(at))
+    }
+
+    /// # Safety
+    /// The array is valid unless it is empty, and nothing writes it while the slice lives.
+    #[inline(always)]
+    unsafe fn array<T>(self, array: Array) -> &'a [T] {
+        match self.count(array.len) {
+            0 => &[],
+            // SAFETY: the caller's promise.
+            len => unsafe { slice::from_raw_parts(self.pointer(array.at), len) },
+        }
+    }
+}
+
+/// The processor's name, or its architecture where the system does not tell.
+pub(crate) fn product_name() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+    model.map_or_else(|| format!("{} processor", std::env::consts::ARCH), str::to_owned)
+}
+
+/// Copies on several threads, since one cannot fill a GPU's link.
+///
+/// # Panics
+/// If the lengths differ.
+pub(crate) fn parallel_copy(to: &mut [u8], from: &[u8]) {
+    /// More threads than this gain little, and take cores from the program.
+    const THREADS: usize = 8;
+    const BYTES_PER_THREAD: usize = 256 << 10;
+    static TEAM: LazyLock<Team> = LazyLock::new(|| Team::new(available_threads().min(THREADS)));
+
+    assert_eq!(to.len(), from.len(), "the two ends of a copy differ in length");
+    let parts = (from.len() / BYTES_PER_THREAD).clamp(1, TEAM.threads());
+    let piece = from.len().div_ceil(parts).next_multiple_of(64);
+    TEAM.share(parts, to, piece, |part, to| to.copy_from_slice(&from[part * piece..][..to.len()]));
+}

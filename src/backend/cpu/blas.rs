@@ -1,0 +1,130 @@
+//! Stand-alone axpy, dot and norm, which skip the interpreter.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pulp::{Simd, WithSimd};
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Cpu,
+    real::{Real, with_type},
+    reduce, share_of,
+};
+use crate::{
+    Element, Error, Result,
+    element::sealed::Float,
+    ir::{
+        Arith, Fold,
+        accumulate::{MEDIUM, Partial},
+    },
+};
+
+/// `y = fma(a, x, y)`
+pub(super) struct Axpy<'a, T>(pub T, pub &'a [T], pub &'a mut [T]);
+
+impl<T: Real> WithSimd for Axpy<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(a, x, y) = self;
+        let (len, lanes, factor) = (x.len().min(y.len()), T::lanes::<S>(), T::splat(simd, a));
+        let mut at = 0;
+        for registers in [8, 1] {
+            while len - at >= registers * lanes {
+                for _ in 0..registers {
+                    // SAFETY: the loop's condition leaves room in both slices.
+                    unsafe {
+                        let (x, y) = (x.as_ptr().add(at), y.as_mut_ptr().add(at));
+                        T::store::<S>(y, T::fma(simd, factor, T::load::<S>(x), T::load::<S>(y)));
+                    }
+                    at += lanes;
+                }
+            }
+        }
+        for (y, &x) in y[at..len].iter_mut().zip(&x[at..len]) {
+            *y = T::apply(Arith::Fma, a, x, *y);
+        }
+    }
+}
+
+#[inline]
+fn same_length(what: &str, x: usize, y: usize) -> Result<()> {
+    #[cold]
+    fn mismatch(what: &str, x: usize, y: usize) -> Error {
+        Error::mismatch(format!("{what}: the vectors have {x} and {y} entries"))
+    }
+    if x == y { Ok(()) } else { Err(mismatch(what, x, y)) }
+}
+
+/// The `part`th piece of `x`.
+fn piece_of<T>(x: &[T], piece: usize, part: usize) -> &[T] {
+    x.chunks(piece).nth(part).unwrap_or_default()
+}
+
+impl Cpu {
+    /// `y = a * x + y`, rounded once.
+    #[inline]
+    pub(crate) fn axpy<T: Element>(&self, a: T, x: &[T], y: &mut [T]) -> Result<()> {
+        same_length("axpy", x.len(), y.len())?;
+        with_type!(T::DTYPE, R => {
+            let work = Axpy::<R>(R::narrow(a.widen()), cast_slice(x), cast_slice_mut(y));
+            match self.parts(size_of_val(x)) {
+                1 => self.arch.dispatch(work),
+                parts => self.shared_axpy(parts, work),
+            }
+        });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn shared_axpy<T: Real>(&self, parts: usize, Axpy(a, x, y): Axpy<'_, T>) {
+        let (arch, piece) = (self.arch, share_of(x.len(), parts));
+        self.team.share(parts, y, piece, move |part, y| arch.dispatch(Axpy(a, piece_of(x, piece, part), y)));
+    }
+
+    #[inline]
+    pub(crate) fn dot<T: Element>(&self, x: &[T], y: &[T]) -> Result<f64> {
+        same_length("dot", x.len(), y.len())?;
+        Ok(with_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
+            1 => reduce::dot::<R>(self.arch, cast_slice(x), cast_slice(y)),
+            parts => self.shared_dot::<R>(parts, cast_slice(x), cast_slice(y)),
+        }))
+    }
+
+    #[inline(never)]
+    fn shared_dot<T: Real>(&self, parts: usize, x: &[T], y: &[T]) -> f64 {
+        let (arch, piece) = (self.arch, share_of(x.len(), parts));
+        let mut sums: SmallVec<[f64; 64]> = smallvec![0.0; parts];
+        self.team.share(parts, &mut sums, 1, move |part, sum| {
+            sum[0] = reduce::dot(arch, piece_of(x, piece, part), piece_of(y, piece, part));
+        });
+        sums.iter().sum()
+    }
+
+    /// The 2-norm, free of overflow and underflow.
+    #[inline]
+    pub(crate) fn norm<T: Element>(&self, x: &[T]) -> Result<f64> {
+        Ok(with_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
+            1 => match reduce::squares::<R>(self.arch, cast_slice(x)) {
+                (MEDIUM, sum) => sum.sqrt(),
+                scaled => root(&[scaled]),
+            },
+            parts => self.shared_norm::<R>(parts, cast_slice(x)),
+        }))
+    }
+
+    #[inline(never)]
+    fn shared_norm<T: Real>(&self, parts: usize, x: &[T]) -> f64 {
+        let (arch, piece) = (self.arch, share_of(x.len(), parts));
+        let mut sums: SmallVec<[(usize, f64); 64]> = smallvec![(MEDIUM, 0.0); parts];
+        self.team.share(parts, &mut sums, 1, move |part, sum| sum[0] = reduce::squares(arch, piece_of(x, piece, part)));
+        root(&sums)
+    }
+}
+
+/// The norm whose pieces have these results of [`reduce::squares`].
+fn root(sums: &[(usize, f64)]) -> f64 {
+    let mut partial = Partial::empty(Fold::Norm);
+    sums.iter().for_each(|&(part, sum)| partial.parts[part].plain += sum);
+    partial.value(Fold::Norm)
+}

@@ -1,0 +1,236 @@
+//! Runs the steps of a kernel. The calling thread does the scalar ones, and shares out each sweep.
+
+use std::{
+    ops::Range,
+    slice,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Cpu, Words,
+    pass::Sweep,
+    program::Lowered,
+    real::{Real, with_type},
+    reduce, share_of,
+};
+use crate::{
+    Result,
+    ir::{Kernel, Node, Pass, Project, Scatter, Sink, Step, accumulate::Partial, status},
+};
+
+/// A kernel made ready for the CPU.
+pub(crate) struct Compiled {
+    kernel: Arc<Kernel>,
+    /// One for each step; present for passes.
+    lowered: Vec<Option<Lowered>>,
+}
+
+impl Compiled {
+    pub(crate) fn new(kernel: &Arc<Kernel>) -> Self {
+        let lower = |step: &Step| if let Step::Pass(pass) = step { Some(Lowered::new(pass)) } else { None };
+        Self { kernel: Arc::clone(kernel), lowered: kernel.steps.iter().map(lower).collect() }
+    }
+}
+
+/// The positions of `part`, when `len` are cut into `parts`.
+fn range_of(len: usize, parts: usize, part: usize) -> Range<usize> {
+    let piece = share_of(len, parts);
+    (part * piece).min(len)..((part + 1) * piece).min(len)
+}
+
+/// The size of a vector on which an axpy takes about as long as this step.
+fn weight(step: &Step, words: Words<'_>) -> usize {
+    match step {
+        Step::Pass(pass) => {
+            let len = words.count(pass.len);
+            let entries = pass.nodes.iter().map(|node| match node {
+                Node::Product { values, .. } => words.count(values.len) / 2,
+                Node::Combine { columns, .. } => len * words.count(columns.count) / 2,
+                _ => 0,
+            });
+            (len + entries.sum::<usize>()) * pass.ty.size()
+        }
+        Step::Scatter(scatter) => words.count(scatter.table.len) * scatter.ty.size(),
+        Step::Project(project) => words.count(project.len) * words.count(project.columns.count) / 2 * project.ty.size(),
+        _ => 0,
+    }
+}
+
+struct Launch<'a> {
+    cpu: &'a Cpu,
+    words: Words<'a>,
+    reproducible: bool,
+    vars: SmallVec<[f64; 32]>,
+    /// Null if the kernel has none.
+    status: *mut f64,
+    /// The extent and the parts of the heaviest sweep. All sweeps of that extent are cut alike, so that
+    /// each thread finds its entries in its own cache.
+    widest: (usize, usize),
+}
+
+impl Cpu {
+    /// Runs a kernel to its end.
+    ///
+    /// # Safety
+    /// Each address in the words is host memory, valid for what the kernel does there, and nothing else
+    /// makes a conflicting access during the call. Indices and patterns stay inside their arrays.
+    pub(crate) unsafe fn run(&self, compiled: &Compiled, words: &[u64]) -> Result<()> {
+        let (kernel, words) = (&*compiled.kernel, Words(words));
+        let status = kernel.status.map_or(std::ptr::null_mut(), |at| words.pointer::<f64>(at));
+        let mut widest = (0, 1);
+        if self.threads() > 1 {
+            let sweeps =
+                kernel.steps.iter().filter_map(|step| Some((words.count(step.extent()?), weight(step, words))));
+            widest = sweeps.max_by_key(|sweep| sweep.1).map_or(widest, |(len, weight)| (len, self.parts(weight)));
+        }
+        let vars = smallvec![0.0; kernel.vars];
+        let mut launch = Launch { cpu: self, words, reproducible: kernel.reproducible, vars, status, widest };
+
+        // SAFETY: the caller vouches for every address.
+        unsafe {
+            if !status.is_null() && *status.add(status::REASON) != 0.0 {
+                return Ok(());
+            }
+            for input in &kernel.inputs {
+                let cell = words.pointer::<f64>(input.cell);
+                launch.vars[input.var] = if cell.is_null() { f64::from_bits(words.0[input.value]) } else { *cell };
+            }
+            'rounds: for _ in 0..kernel.repeat.map_or(1, |rounds| words.0[rounds]) {
+                for (step, lowered) in kernel.steps.iter().zip(&compiled.lowered) {
+                    if !launch.step(step, lowered.as_ref()) {
+                        break 'rounds;
+                    }
+                }
+            }
+            for output in &kernel.outputs {
+                let value = launch.vars[output.var];
+                *words.pointer(output.cell) = value;
+                if let Some(mailbox) = output.mailbox.filter(|mailbox| words.0[mailbox.at] != 0) {
+                    let (at, tag) = (words.pointer::<u64>(mailbox.at), words.0[mailbox.tag] << 32);
+                    AtomicU64::from_ptr(at).store(tag | value.to_bits() & 0xffff_ffff, Ordering::Release);
+                    AtomicU64::from_ptr(at.add(1)).store(tag | value.to_bits() >> 32, Ordering::Release);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+// Each method asks what `Cpu::run` asks.
+impl Launch<'_> {
+    /// Returns whether to go on.
+    unsafe fn step(&mut self, step: &Step, lowered: Option<&Lowered>) -> bool {
+        let parts = match step.extent() {
+            Some(len) if self.words.count(len) == self.widest.0 => self.widest.1,
+            Some(_) if self.widest.1 > 1 => self.cpu.parts(weight(step, self.words)),
+            _ => 1,
+        };
+        // SAFETY: the addresses of the launch are valid, the status's included.
+        unsafe {
+            let status = self.status.cast::<[f64; status::LEN]>().as_mut();
+            match (step, status) {
+                (Step::Pass(pass), _) => self.pass(pass, lowered.expect("every pass is lowered"), parts),
+                (Step::Scatter(scatter), _) => with_type!(scatter.ty, T => self.scatter::<T>(scatter, parts)),
+                (Step::Project(project), _) => with_type!(project.ty, T => self.project::<T>(project, parts)),
+                (&Step::Compute { var, op, operands: [a, b, c] }, _) => {
+                    self.vars[var] = op.on_f64(self.vars[a], self.vars[b], self.vars[c]);
+                }
+                (Step::Begin, Some(status)) => status[status::ITERATIONS] += 1.0,
+                (&Step::Report(var), Some(status)) => {
+                    let latest = (status[status::ITERATIONS] as usize).wrapping_sub(1);
+                    status[status::HEADER + latest % status::HISTORY] = self.vars[var];
+                }
+                (&Step::Stop { when, reason }, status) if self.vars[when] != 0.0 => {
+                    if let Some(status) = status {
+                        status[status::REASON] = reason.into();
+                    }
+                    return false;
+                }
+                (Step::Begin | Step::Report(_) | Step::Stop { .. }, _) => {}
+            }
+        }
+        true
+    }
+
+    unsafe fn pass(&mut self, pass: &Pass, lowered: &Lowered, parts: usize) {
+        let Self { cpu, words, reproducible, .. } = *self;
+        let sweep =
+            Sweep { arch: cpu.arch, pass, program: lowered.program(words.0), words, vars: &self.vars, reproducible };
+        let (len, width) = (words.count(pass.len), pass.reductions.len());
+        let mut partials = SmallVec::<[Partial; 32]>::new();
+        for _ in 0..parts {
+            partials.extend(pass.reductions.iter().map(|reduction| Partial::empty(reduction.fold)));
+        }
+        cpu.team.share(parts, &mut partials, width, move |part, partials| {
+            // Neighbouring parts' results share cache lines, so each thread adds to a copy.
+            let mut own = SmallVec::<[Partial; Kernel::MAX_REDUCTIONS]>::from_slice(partials);
+            // SAFETY: the parts' ranges are disjoint.
+            unsafe { with_type!(pass.ty, T => sweep.run::<T>(range_of(len, parts, part), &mut own)) };
+            partials.copy_from_slice(&own);
+        });
+        for (k, reduction) in pass.reductions.iter().enumerate() {
+            let mut total = partials[k];
+            (1..parts).for_each(|part| total.merge(reduction.fold, &partials[part * width + k]));
+            match reduction.sink {
+                Sink::Var(var) => self.vars[var] = total.value(reduction.fold),
+                // SAFETY: the launch has a partial there.
+                Sink::Partial(at) => unsafe { *words.pointer(at) = total },
+            }
+        }
+    }
+
+    unsafe fn scatter<T: Real>(&self, scatter: &Scatter, parts: usize) {
+        let (words, groups) = (self.words, self.words.count(scatter.groups));
+        if groups == 0 {
+            return;
+        }
+        // SAFETY: the launch has this table.
+        let (targets, rest) = unsafe { words.array::<u32>(scatter.table) }.split_at(groups);
+        let (starts, sources) = rest.split_at(groups + 1);
+        self.cpu.team.share(parts, &mut [(); 0], 0, move |part, _| {
+            let (source, target) = (words.pointer::<T>(scatter.source.at), words.pointer::<T>(scatter.target.at));
+            for group in range_of(groups, parts, part) {
+                // SAFETY: the table's indices lie in their arrays, and no two groups have one target.
+                unsafe {
+                    let target = target.add(targets[group] as usize);
+                    for &from in &sources[starts[group] as usize..starts[group + 1] as usize] {
+                        let term = *source.add(from as usize);
+                        *target = scatter.combine.map_or(term, |op| T::apply(op, *target, term, term));
+                    }
+                }
+            }
+        });
+    }
+
+    unsafe fn project<T: Real>(&self, project: &Project, parts: usize) {
+        /// So many entries of `x` stay in the L1 cache while the columns stream past.
+        const BLOCK: usize = 1024;
+        let (arch, words) = (self.cpu.arch, self.words);
+        let [len, count, stride] =
+            [project.len, project.columns.count, project.columns.stride].map(|at| words.count(at));
+        let mut sums: SmallVec<[f64; 512]> = smallvec![0.0; parts * count];
+        self.cpu.team.share(parts, &mut sums, count, move |part, sums| {
+            let range = range_of(len, parts, part);
+            let mut own = SmallVec::<[f64; Project::MAX_COLUMNS]>::from_slice(sums);
+            for start in range.clone().step_by(BLOCK) {
+                // SAFETY: `x` and each column have `len` entries.
+                let window = |at, offset: usize| unsafe {
+                    slice::from_raw_parts(words.pointer::<T>(at).add(offset + start), BLOCK.min(range.end - start))
+                };
+                for (j, sum) in own.iter_mut().enumerate() {
+                    *sum += reduce::dot(arch, window(project.columns.at, j * stride), window(project.x, 0));
+                }
+            }
+            sums.copy_from_slice(&own);
+        });
+        for j in 0..count {
+            // SAFETY: `out` has an entry for each column.
+            unsafe { *words.pointer::<T>(project.out).add(j) = T::narrow(sums[j..].iter().step_by(count).sum()) };
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Turns rows into slices. A first sweep picks each slice's kind and size, and a second fills them in.
+
+use super::{DIAGONAL, LANES, NARROW, WIDE};
+use crate::{Element, Error, ErrorKind, Result};
+
+/// The values of a diagonal slice start at a multiple of this, so that its bands fill whole cache lines.
+const ALIGNMENT: usize = 16;
+
+/// The columns of the rows of one slice.
+type Columns<'a> = [&'a [u32]; LANES];
+
+/// The kind and the size of a slice.
+#[derive(Clone, Copy)]
+struct Shape {
+    kind: u32,
+    bands: usize,
+    values: usize,
+}
+
+impl Shape {
+    /// The smallest shape that holds these rows.
+    fn of(columns: &Columns<'_>, value_bytes: usize) -> Self {
+        let bands = columns.iter().map(|row| row.len()).max().unwrap_or(0);
+        let narrow = (0..bands).all(|band| {
+            let (low, high) = span(columns, band);
+            high - low <= u16::MAX.into()
+        });
+        let values = columns.iter().map(|row| row.len()).sum();
+        let packed = Self { kind: if narrow { NARROW } else { WIDE }, bands, values };
+        if !columns.iter().all(|row| row.is_sorted_by(|a, b| a < b)) {
+            return packed;
+        }
+        // Counting no further than pays keeps the time linear.
+        let too_many = (4 * packed.words() + values * value_bytes).div_ceil(8 + LANES * value_bytes);
+        let bands = diagonals(*columns).take(too_many).count();
+        if bands < too_many { Self { kind: DIAGONAL, bands, values: bands * LANES } } else { packed }
+    }
+
+    /// The words of its band headers and columns, in whole pairs.
+    fn words(&self) -> usize {
+        let column_pairs = match self.kind {
+            DIAGONAL => 0,
+            NARROW => self.values.div_ceil(4),
+            _ => self.values.div_ceil(2),
+        };
+        2 * (self.bands + column_pairs)
+    }
+
+    /// Where its values start, if those of the slice before end at `end`.
+    fn start_after(&self, end: usize) -> usize {
+        if self.kind == DIAGONAL { end.next_multiple_of(ALIGNMENT) } else { end }
+    }
+}
+
+/// The least and the greatest of the rows' `band`th columns.
+fn span(columns: &Columns<'_>, band: usize) -> (u32, u32) {
+    columns.iter().filter_map(|row| row.get(band)).fold((u32::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)))
+}
+
+/// The base and the mask of each diagonal that ascending rows touch, from left to right.
+fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]> {
+    std::iter::from_fn(move || {
+        let mut bases = [i64::MAX; LANES];
+        for (lane, (base, row)) in (0..).zip(bases.iter_mut().zip(&rest)) {
+            *base = row.first().map_or(i64::MAX, |&column| i64::from(column) - lane);
+        }
+        let base = bases.iter().copied().min().filter(|&base| base != i64::MAX)?;
+        let mut mask = 0;
+        for lane in (0..LANES).filter(|&lane| bases[lane] == base) {
+            mask |= 1 << lane;
+            rest[lane] = &rest[lane][1..];
+        }
+        Some([base as u32, mask])
+    })
+}
+
+fn reserve<T>(len: usize) -> Result<Vec<T>> {
+    let mut entries = Vec::new();
+    entries.try_reserve_exact(len).map_err(|_| {
+        let bytes = len.saturating_mul(size_of::<T>());
+        Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes of a sparse matrix"))
+    })?;
+    Ok(entries)
+}
+
+/// Appends a slice's band headers and columns to `pattern`, and its entries to `values`.
+fn append<T: Element>(
+    shape: Shape,
+    columns: &Columns<'_>,
+    mut entries: [&[T]; LANES],
+    pattern: &mut Vec<u32>,
+    values: &mut Vec<T>,
+) {
+    if shape.kind == DIAGONAL {
+        for [base, mask] in diagonals(*columns) {
+            pattern.extend([base, mask]);
+            values.extend(entries.iter_mut().enumerate().map(|(lane, row)| match mask >> lane & 1 {
+                1 => row.split_off_first().copied().unwrap_or_default(),
+                _ => T::default(),
+            }));
+        }
+        return;
+    }
+    let start = pattern.len();
+    pattern.resize(start + shape.words(), 0);
+    let (headers, packed) = pattern[start..].split_at_mut(2 * shape.bands);
+    let mut at = 0;
+    for (band, [base, mask]) in headers.as_chunks_mut().0.iter_mut().enumerate() {
+        *base = if shape.kind == NARROW { span(columns, band).0 } else { 0 };
+        for lane in (0..LANES).filter(|&lane| band < columns[lane].len()) {
+            *mask |= 1 << lane;
+            values.push(entries[lane][band]);
+            match shape.kind {
+                NARROW => bytemuck::cast_slice_mut(packed)[at] = (columns[lane][band] - *base) as u16,
+                _ => packed[at] = columns[lane][band],
+            }
+            at += 1;
+        }
+    }
+}
+
+/// The pattern and the values of a matrix. `row` gives the columns of a row, and as many values.
+pub(crate) fn encode<'a, T: Element>(
+    rows: usize,
+    row: impl Fn(usize) -> (&'a [u32], &'a [T]),
+) -> Result<(Vec<u32>, Vec<T>)> {
+    let slice = |index: usize| {
+        let (mut columns, mut entries) = ([&[][..]; LANES], [&[][..]; LANES]);
+        for lane in 0..LANES.min(rows - index * LANES) {
+            (columns[lane], entries[lane]) = row(index * LANES + lane);
+        }
+        (columns, entries)
+    };
+    let addressable = |words: usize| {
+        u32::try_from(words / 2)
+            .map_err(|_| Error::invalid("the sparse matrix needs over 32 GiB of indices; spread it over more ranks"))
+    };
+
+    let slices = rows.div_ceil(LANES);
+    let (mut words, mut stored) = (4 * slices, 0);
+    addressable(words)?;
+    let mut shapes = reserve(slices)?;
+    for index in 0..slices {
+        let (columns, _) = slice(index);
+        if let Some(row) = columns.iter().find(|row| row.len() >= 1 << 29) {
+            return Err(Error::invalid(format!("a row of {} entries is past the limit of 2^29", row.len())));
+        }
+        let shape = Shape::of(&columns, size_of::<T>());
+        words += shape.words();
+        addressable(words)?;
+        stored = shape.start_after(stored) + shape.values;
+        shapes.push(shape);
+    }
+
+    let (mut pattern, mut values) = (reserve(words)?, reserve(stored)?);
+    pattern.resize(4 * slices, 0);
+    for (index, shape) in shapes.into_iter().enumerate() {
+        values.resize(shape.start_after(values.len()), T::default());
+        let start = values.len() as u64;
+        let header =
+            [(shape.bands as u32) << 2 | shape.kind, addressable(pattern.len())?, start as u32, (start >> 32) as u32];
+        pattern[4 * index..][..4].copy_from_slice(&header);
+        let (columns, entries) = slice(index);
+        append(shape, &columns, entries, &mut pattern, &mut values);
+    }
+    Ok((pattern, values))
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::{
+        super::{Slice, each_entry},
+        *,
+    };
+
+    /// The columns of a matrix whose slices are banded, scattered, unsorted or empty.
+    pub(crate) fn random_columns(rng: &mut fastrand::Rng, rows: usize, width: u32) -> Vec<Vec<u32>> {
+        let mut matrix = Vec::new();
+        while matrix.len() < rows {
+            let (style, shortest, gaps) = (rng.u8(..6), rng.usize(..4), rng.bool());
+            for row in matrix.len()..rows.min(matrix.len() + LANES) {
+                let mut columns: Vec<u32> = match style {
+                    0 => Vec::new(),
+                    1..4 => [-40, -1, 0, 1, 7, 33]
+                        .into_iter()
+                        .filter_map(|offset| (row as u32).checked_add_signed(offset))
+                        .filter(|&column| column < width && !(gaps && rng.u8(..16) == 0))
+                        .collect(),
+                    _ => (0..rng.usize(shortest..9)).map(|_| rng.u32(..width)).collect(),
+                };
+                if style == 3 {
+                    columns.reverse();
+                }
+                matrix.push(columns);
+            }
+        }
+        matrix
+    }
+
+    #[test]
+    fn every_kind_gives_back_its_entries_in_order() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let mut seen = [false; 3];
+        for round in 0..60 {
+            let (rows, width) = (rng.usize(..200), [1, 150, 60_000, u32::MAX][round % 4]);
+            let columns = random_columns(&mut rng, rows, width);
+            let entries: Vec<Vec<f32>> = columns.iter().map(|row| row.iter().map(|_| rng.f32()).collect()).collect();
+            let (pattern, values) = encode(rows, |row| (&columns[row][..], &entries[row][..])).unwrap();
+            assert_eq!((pattern.capacity(), values.capacity()), (pattern.len(), values.len()));
+            (0..rows.div_ceil(LANES)).for_each(|index| seen[Slice::at(&pattern, index).kind as usize] = true);
+
+            let mut found = Vec::new();
+            each_entry(&pattern, rows, |row, column, at| found.push((row, column, values[at])));
+            let expected: Vec<_> = (0..rows)
+                .flat_map(|row| columns[row].iter().zip(&entries[row]).map(move |(&at, &value)| (row, at, value)))
+                .collect();
+            assert_eq!(found, expected);
+        }
+        assert_eq!(seen, [true; 3]);
+    }
+
+    #[test]
+    fn one_long_row_is_not_padded() {
+        let (columns, entries): (Vec<u32>, _) = ((0..5000).collect(), vec![1.0; 5000]);
+        let (_, values) = encode(32, |row| if row == 3 { (&columns[..], &entries[..]) } else { (&[], &[]) }).unwrap();
+        assert_eq!(values, entries);
+    }
+
+    #[test]
+    fn too_many_rows_are_refused_at_once() {
+        let error = encode::<f64>(1 << 40, |_| unreachable!()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    }
+}

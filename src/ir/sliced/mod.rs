@@ -1,0 +1,86 @@
+//! The stored form of a sparse matrix, the same on every device. `kernels/sliced.h` reads it on the GPU.
+//!
+//! Rows come in *slices* of 32, one row to a *lane*. A slice is a list of *bands*; a band holds at most
+//! one entry of each lane, so neighbouring lanes read neighbouring memory. Each row meets its entries
+//! in their stored order.
+//!
+//! The *pattern* is an array of `u32`. It starts with four words for each slice:
+//!
+//! | word | holds |
+//! |---|---|
+//! | 0 | `bands << 2 \| kind` |
+//! | 1 | where the slice's band headers start in the pattern, in pairs of words |
+//! | 2, 3 | where its values start, low and high half |
+//!
+//! A band header is two words: a `base` column, and a `mask` of the lanes that have an entry. The
+//! slice's kind says where the entry of a lane is:
+//!
+//! | kind | its value | its column |
+//! |---|---|---|
+//! | [`DIAGONAL`] | 32 to a band, unused lanes zero | `base + lane`, wrapping |
+//! | [`NARROW`] | packed: band by band, lane by lane, no gaps | `base` plus a `u16` |
+//! | [`WIDE`] | packed | a `u32`; `base` is zero |
+//!
+//! The `u16`s or `u32`s follow the slice's last header, packed as the values are. An unused lane is
+//! never multiplied, so a NaN in `x` reaches only the rows that name its column.
+
+mod encode;
+
+pub(crate) use encode::encode;
+#[cfg(test)]
+pub(crate) use encode::tests::random_columns;
+
+/// Rows in a slice.
+pub(crate) const LANES: usize = 32;
+/// Each band lies along one diagonal, and needs no column indices.
+pub(crate) const DIAGONAL: u32 = 0;
+/// The columns of each band lie within 2^16 of each other.
+pub(crate) const NARROW: u32 = 1;
+/// Any columns.
+pub(crate) const WIDE: u32 = 2;
+
+/// One slice of a pattern.
+pub(crate) struct Slice<'a> {
+    pub kind: u32,
+    /// The base and the mask of each band.
+    pub bands: &'a [[u32; 2]],
+    /// The rest of the pattern, which for a packed kind starts with the slice's columns.
+    pub columns: &'a [u32],
+    /// Where the slice's values start.
+    pub values: usize,
+}
+
+impl<'a> Slice<'a> {
+    #[inline(always)]
+    pub fn at(pattern: &'a [u32], index: usize) -> Self {
+        let [shape, headers, low, high] = pattern.as_chunks().0[index];
+        let (bands, columns) = pattern[2 * headers as usize..].split_at(2 * (shape >> 2) as usize);
+        let values = (u64::from(high) << 32 | u64::from(low)) as usize;
+        Self { kind: shape & 3, bands: bands.as_chunks().0, columns, values }
+    }
+}
+
+/// Visits the row, the column and the position in the values of each entry, row by row in stored order.
+pub(crate) fn each_entry(pattern: &[u32], rows: usize, mut visit: impl FnMut(usize, u32, usize)) {
+    for index in 0..rows.div_ceil(LANES) {
+        let slice = Slice::at(pattern, index);
+        let narrow: &[u16] = bytemuck::cast_slice(slice.columns);
+        let used = slice.bands.iter().fold(0, |used, [_, mask]| used | mask);
+        for lane in (0..LANES as u32).filter(|lane| used >> lane & 1 == 1) {
+            let mut band_start = 0;
+            for &[base, mask] in slice.bands {
+                let stored = if slice.kind == DIAGONAL { u32::MAX } else { mask };
+                if mask >> lane & 1 == 1 {
+                    let at = band_start + (stored & ((1 << lane) - 1)).count_ones() as usize;
+                    let offset = match slice.kind {
+                        DIAGONAL => lane,
+                        NARROW => narrow[at].into(),
+                        _ => slice.columns[at],
+                    };
+                    visit(index * LANES + lane as usize, base.wrapping_add(offset), slice.values + at);
+                }
+                band_start += stored.count_ones() as usize;
+            }
+        }
+    }
+}
