@@ -1,1 +1,188 @@
-//! GPUs.
+//! NVIDIA and AMD GPUs. The logic is written once, over the per-vendor table in [`driver`].
+//!
+//! Every vendor library is loaded at run time, so one binary builds with no toolkit and runs anywhere.
+
+mod bind;
+mod blas;
+mod cache;
+pub(crate) mod codegen;
+mod compiler;
+mod cuda;
+mod device;
+mod driver;
+mod event;
+mod hip;
+mod program;
+#[cfg(test)]
+mod proofs;
+mod stream;
+mod trail;
+mod workspace;
+
+use std::{ffi::c_int, fmt, sync::Arc};
+
+use self::{
+    bind::{text, unavailable},
+    blas::BlasLibrary,
+    compiler::Compiler,
+    device::Device,
+    driver::{Driver, Properties, SUCCESS},
+    event::GpuEvent,
+    program::Program,
+    stream::GpuStream,
+};
+use super::{Address, Backend, BlasPolicy, Event, Executable, Facts, Memory, Stream, UserKernel, placement};
+use crate::{Result, ir::Kernel};
+
+/// The bandwidth assumed of a device that does not report its memory clock, in bytes per second.
+const MODEST_BANDWIDTH: f64 = 200e9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Vendor {
+    Cuda,
+    Hip,
+}
+
+impl Vendor {
+    #[inline]
+    fn pick<T>(self, cuda: T, hip: T) -> T {
+        match self {
+            Self::Cuda => cuda,
+            Self::Hip => hip,
+        }
+    }
+
+    /// The name that opens a device.
+    fn id(self, ordinal: usize) -> String {
+        format!("{}:{ordinal}", self.pick("cuda", "hip"))
+    }
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.pick("CUDA", "HIP"))
+    }
+}
+
+/// How many devices a vendor has here: at least one, or an error that says why there is none.
+pub(crate) fn count(vendor: Vendor) -> Result<usize> {
+    Driver::load(vendor)?.count()
+}
+
+/// What a device reports, and which libraries serve it. This makes no context.
+pub(crate) fn facts(vendor: Vendor, ordinal: usize) -> Result<Facts> {
+    let (driver, _, mut facts) = inspect(vendor, ordinal)?;
+    let blas = BlasLibrary::load(driver).map_or_else(|why| format!("our own kernels; {why}"), |blas| blas.path.clone());
+    facts.details.push(("BLAS", blas));
+    Ok(facts)
+}
+
+/// Opens a device, in its primary context.
+pub(crate) fn open(vendor: Vendor, ordinal: usize, blas: BlasPolicy) -> Result<Arc<dyn Backend>> {
+    let (driver, properties, mut facts) = inspect(vendor, ordinal)?;
+    let library = match blas {
+        BlasPolicy::Always => BlasLibrary::load(driver)?.path.clone(),
+        BlasPolicy::Auto => "loaded if it is needed".into(),
+        BlasPolicy::Never => "not used".into(),
+    };
+    facts.details.push(("BLAS", library));
+    Ok(Arc::new(Gpu { device: Arc::new(Device::open(driver, ordinal as c_int, properties, blas)?), facts }))
+}
+
+/// All that is known of a device before BLAS, which is slow to load.
+fn inspect(vendor: Vendor, ordinal: usize) -> Result<(&'static Driver, Properties, Facts)> {
+    let driver = Driver::load(vendor)?;
+    let (id, count) = (vendor.id(ordinal), driver.count()?);
+    if ordinal >= count {
+        return Err(unavailable(format!("there is no {id}: the last {vendor} device is {}", vendor.id(count - 1))));
+    }
+    let (device, mut name, mut memory_bytes) = (ordinal as c_int, [0u8; 256], 0);
+    // SAFETY: both results outlive the calls, and `name` has the stated room.
+    let codes = unsafe {
+        [driver.device_name(name.as_mut_ptr().cast(), 256, device), driver.device_memory(&mut memory_bytes, device)]
+    };
+    if let Some(code) = codes.into_iter().find(|&code| code != SUCCESS) {
+        return Err(driver.error(code, &format!("asking about {id}")));
+    }
+    let properties = driver.properties(device)?;
+    let Properties { ref architecture, processors, wave, .. } = properties;
+    let [major, minor, _] = driver.version();
+    let compiler = Compiler::load(vendor).and_then(|compiler| compiler.check(architecture).map(|()| compiler));
+    let details = vec![
+        ("architecture", format!("{architecture}, {processors} processors, {wave} lanes")),
+        ("driver", format!("{vendor} {major}.{minor}")),
+        ("compiler", compiler.map_or_else(|why| format!("none; {why}"), |compiler| compiler.name.clone())),
+        ("copy engines", properties.copy_engines.map_or("not reported by HIP".into(), |count| count.to_string())),
+        ("concurrent kernels", if properties.concurrent_kernels { "yes" } else { "no" }.into()),
+    ];
+    // Memory moves data on both edges of its clock.
+    let bandwidth = 2e3 * f64::from(properties.memory_kilohertz) * f64::from(properties.memory_bus_bits / 8);
+    let facts = Facts {
+        id,
+        name: text(&name),
+        memory_bytes: memory_bytes as u64,
+        bandwidth: if bandwidth > 0.0 { bandwidth } else { MODEST_BANDWIDTH },
+        memory: placement::decide(&properties.attributes),
+        details,
+    };
+    Ok((driver, properties, facts))
+}
+
+/// A GPU of either vendor.
+pub(crate) struct Gpu {
+    device: Arc<Device>,
+    facts: Facts,
+}
+
+impl Backend for Gpu {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn allocate(&self, memory: Memory, bytes: usize) -> Result<Address> {
+        self.device.allocate(memory, bytes)
+    }
+
+    unsafe fn free(&self, memory: Memory, at: Address, _bytes: usize) {
+        let Ok(entered) = self.device.enter_to_clean_up() else { return };
+        // SAFETY: the caller got the slab from `allocate`, and is done with it.
+        unsafe {
+            match memory {
+                Memory::Device => entered.driver.free(at as _),
+                Memory::Pinned => entered.driver.free_pinned(at as _),
+            }
+        };
+    }
+
+    fn stream(&self, priority: i32) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(GpuStream::new(&self.device, priority)?))
+    }
+
+    unsafe fn adopt_stream(&self, raw: usize) -> Result<Box<dyn Stream>> {
+        // SAFETY: the caller vouches for the stream.
+        Ok(Box::new(unsafe { GpuStream::adopt(&self.device, raw)? }))
+    }
+
+    fn event(&self, timed: bool) -> Result<Box<dyn Event>> {
+        Ok(Box::new(GpuEvent::new(&self.device, timed)?))
+    }
+
+    fn runs_whole_loops(&self, bytes: u64) -> bool {
+        let properties = &self.device.properties;
+        properties.cooperative && bytes <= codegen::whole_loop_bytes(properties.cache_bytes.into())
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(Program::ours(&self.device, kernel)?))
+    }
+
+    fn compile_user(&self, kernel: &UserKernel) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(Program::users(&self.device, kernel)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let entered = self.device.enter()?;
+        // SAFETY: the call has no preconditions.
+        self.device.check(unsafe { entered.driver.synchronize() }, "waiting for the device")
+    }
+}

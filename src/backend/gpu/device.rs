@@ -1,0 +1,202 @@
+//! An open device: what its streams, events and kernels share, and how a call reaches it.
+
+use std::{
+    ffi::{CString, c_int},
+    fmt::Write,
+    ptr,
+    sync::{Arc, OnceLock, Weak},
+};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{
+    cache::DiskCache,
+    codegen::Target,
+    compiler::{Compiler, Contraction},
+    driver::{self, Code, Driver, FunctionObject, Handle, ModuleObject, NOT_READY, Properties, SUCCESS, refuse_fork},
+    trail::Trail,
+    workspace::Workspace,
+};
+use crate::{
+    BlasPolicy, Error, ErrorKind, Result,
+    backend::{Address, Memory},
+};
+
+pub(super) struct Device {
+    pub driver: &'static Driver,
+    pub properties: Properties,
+    pub target: Target,
+    pub blas: BlasPolicy,
+    /// The workspaces of streams that are gone, kept because freeing one waits for the whole device.
+    pub spare: Mutex<Vec<Workspace>>,
+    ordinal: c_int,
+    selection: usize,
+    compiler: &'static Compiler,
+    cache: DiskCache,
+    /// By the hash of their source. They stay loaded, as unloading one waits for the whole device too.
+    modules: Mutex<FxHashMap<blake3::Hash, Handle<ModuleObject>>>,
+    trails: Mutex<Vec<(usize, Weak<Trail>)>>,
+    fault: OnceLock<Error>,
+}
+
+/// Proof that this thread has the device selected. It gives the thread its own selection back.
+pub(super) struct Entered {
+    pub driver: &'static Driver,
+    restore: Option<usize>,
+}
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(selection) = self.restore {
+            // SAFETY: the thread had this selected a moment ago.
+            unsafe { self.driver.select(selection) };
+        }
+    }
+}
+
+impl Device {
+    pub fn open(driver: &'static Driver, ordinal: c_int, properties: Properties, blas: BlasPolicy) -> Result<Self> {
+        let compiler = Compiler::load(driver.vendor())?;
+        compiler.check(&properties.architecture)?;
+        Ok(Self {
+            driver,
+            target: Target { vendor: driver.vendor(), wave: properties.wave, processors: properties.processors },
+            properties,
+            blas,
+            spare: Mutex::default(),
+            ordinal,
+            selection: driver.retain(ordinal)?,
+            compiler,
+            cache: DiskCache::from_environment(),
+            modules: Mutex::default(),
+            trails: Mutex::default(),
+            fault: OnceLock::new(),
+        })
+    }
+
+    /// Selects the device on this thread, unless it has failed or the process has forked.
+    #[inline]
+    pub fn enter(&self) -> Result<Entered> {
+        match self.fault.get() {
+            None => self.enter_to_clean_up(),
+            Some(fault) => Err(fault.clone()),
+        }
+    }
+
+    /// Selects the device even after a fault. A thread that had no selection keeps ours, which saves
+    /// two calls each time after.
+    #[inline]
+    pub fn enter_to_clean_up(&self) -> Result<Entered> {
+        refuse_fork()?;
+        let before = self.driver.selected();
+        if before == Some(self.selection) {
+            return Ok(Entered { driver: self.driver, restore: None });
+        }
+        // SAFETY: `self` holds the selection.
+        self.check(unsafe { self.driver.select(self.selection) }, "selecting the device")?;
+        Ok(Entered { driver: self.driver, restore: before })
+    }
+
+    #[inline]
+    pub fn check(&self, code: Code, doing: &str) -> Result<()> {
+        if code == SUCCESS { Ok(()) } else { Err(self.failure(code, doing)) }
+    }
+
+    /// Reads the answer to a query.
+    pub fn is_ready(&self, code: Code, doing: &str) -> Result<bool> {
+        if code == NOT_READY { Ok(false) } else { self.check(code, doing).map(|()| true) }
+    }
+
+    /// A fault shows in whichever call comes next, so its error lists the work that could have caused it.
+    #[cold]
+    fn failure(&self, code: Code, doing: &str) -> Error {
+        let vendor = self.driver.vendor();
+        let id = vendor.id(self.ordinal as usize);
+        if !self.driver.is_fault(code) {
+            return self.driver.error(code, &format!("{id}: {doing}"));
+        }
+        let describe = || {
+            let mut message = format!("{id} failed, and is lost to this process: {}", self.driver.explain(code));
+            for (stream, trail) in self.trails.lock().iter() {
+                let latest = trail.upgrade().map(|trail| trail.latest()).unwrap_or_default();
+                if !latest.is_empty() {
+                    _ = write!(message, "\nlatest work on stream {stream:#x}, newest first:");
+                }
+                latest.iter().for_each(|origin| _ = write!(message, "\n  {} at {}", origin.what, origin.site));
+            }
+            let variable = vendor.pick("CUDA_LAUNCH_BLOCKING=1", "AMD_SERIALIZE_KERNEL=3");
+            Error::new(ErrorKind::Device, format!("{message}\nwith {variable}, the newest is the one at fault"))
+        };
+        self.fault.get_or_init(describe).clone()
+    }
+
+    /// A place for a stream to note its work, which a fault will show.
+    pub fn trail(&self, stream: usize) -> Arc<Trail> {
+        let (trail, mut trails) = (Arc::default(), self.trails.lock());
+        trails.retain(|(_, trail)| trail.strong_count() > 0);
+        trails.push((stream, Arc::downgrade(&trail)));
+        trail
+    }
+
+    pub fn allocate(&self, memory: Memory, bytes: usize) -> Result<Address> {
+        let (_entered, driver, mut at) = (self.enter()?, self.driver, ptr::null_mut());
+        // SAFETY: `at` outlives the calls.
+        let (code, kind) = unsafe {
+            match memory {
+                Memory::Device => (driver.allocate(&mut at, bytes.max(1)), "device"),
+                Memory::Pinned => (driver.allocate_pinned(&mut at, bytes.max(1), driver.pinned_flags()), "page-locked"),
+            }
+        };
+        // Drivers call a size far past their memory invalid.
+        let code = if code == driver::INVALID_VALUE { driver::OUT_OF_MEMORY } else { code };
+        self.check(code, &format!("allocating {bytes} bytes of {kind} memory"))?;
+        Ok(at as Address)
+    }
+
+    /// The function `entry` of `source`, which is compiled and loaded if this is its first use.
+    pub fn function(&self, source: &str, entry: &str, contraction: Contraction) -> Result<Handle<FunctionObject>> {
+        let _entered = self.enter()?;
+        let key = blake3::hash(source.as_bytes());
+        // Compiling takes long, so other threads' kernels must not wait for it.
+        let known = self.modules.lock().get(&key).map(|module| module.0);
+        let module = match known {
+            Some(module) => module,
+            None => {
+                self.load(key, &self.compiler.build(source, &self.properties.architecture, contraction, &self.cache)?)?
+            }
+        };
+        let entry = CString::new(entry).map_err(|_| Error::invalid("a kernel's name holds a zero byte"))?;
+        let mut function = ptr::null_mut();
+        // SAFETY: the module is loaded, and the name is terminated.
+        self.check(unsafe { self.driver.find_function(&mut function, module, entry.as_ptr()) }, "finding a kernel")?;
+        Ok(Handle(function))
+    }
+
+    fn load(&self, key: blake3::Hash, code: &[u8]) -> Result<*mut ModuleObject> {
+        let mut modules = self.modules.lock();
+        if let Some(module) = modules.get(&key) {
+            return Ok(module.0);
+        }
+        let mut module = ptr::null_mut();
+        // SAFETY: the image is the compiler's whole output, and the driver copies it.
+        self.check(unsafe { self.driver.load_module(&mut module, code.as_ptr().cast()) }, "loading a kernel")?;
+        modules.insert(key, Handle(module));
+        Ok(module)
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        let Ok(entered) = self.enter_to_clean_up() else { return };
+        // SAFETY: every stream, event and kernel holds the device, so all are gone, and the driver
+        // waits for their work before it frees.
+        unsafe {
+            self.spare.get_mut().drain(..).for_each(|workspace| workspace.free(&entered));
+            self.modules.get_mut().drain().for_each(|(_, module)| _ = self.driver.unload_module(module.0));
+            drop(entered);
+            self.driver.release(self.ordinal);
+        }
+    }
+}

@@ -1,0 +1,364 @@
+//! The per-vendor table: one set of calls, served by cudarc's driver bindings or by the HIP runtime.
+
+use std::{
+    ffi::{c_char, c_int, c_uint, c_void},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use cudarc::driver::sys;
+
+use super::{
+    Vendor,
+    bind::{constants, functions, opaque, unavailable},
+    cuda, hip,
+};
+use crate::{Error, ErrorKind, Result, backend::placement::Attributes};
+
+/// What a call returns. The values that we tell apart are the same for both vendors.
+pub(super) type Code = c_uint;
+
+constants! {
+    SUCCESS = 0, hipSuccess;
+    INVALID_VALUE = 1, hipErrorInvalidValue;
+    OUT_OF_MEMORY = 2, hipErrorOutOfMemory;
+    INVALID_CONFIGURATION = 9, hipErrorInvalidConfiguration;
+    NO_DEVICE = 100, hipErrorNoDevice;
+    NOT_READY = 600, hipErrorNotReady;
+    ILLEGAL_ADDRESS = 700, hipErrorIllegalAddress;
+    OUT_OF_RESOURCES = 701, hipErrorLaunchOutOfResources;
+    TIMEOUT = 702, hipErrorLaunchTimeOut;
+    ASSERTION = 710, hipErrorAssert;
+    LAUNCH_FAILURE = 719, hipErrorLaunchFailure;
+    BAD_MEMORY_CHIP = 214, hipErrorECCNotCorrectable;
+    CAPTURE_INVALIDATED = 901, hipErrorStreamCaptureInvalidated;
+    STREAM_NON_BLOCKING = 1, hipStreamNonBlocking;
+    EVENT_UNTIMED = 2, hipEventDisableTiming;
+    HOST_PORTABLE = 1, hipHostMallocPortable;
+    HOST_MAPPED = 2, hipHostMallocMapped;
+}
+
+opaque! {
+    StreamObject = "struct ihipStream_t";
+    EventObject = "struct ihipEvent_t";
+    ModuleObject = "struct ihipModule_t";
+    FunctionObject = "struct ihipModuleSymbol_t";
+    GraphObject = "struct ihipGraph";
+    ReplayObject = "struct hipGraphExec";
+}
+
+/// A vendor's handle, which any thread may use.
+pub(super) struct Handle<T>(pub *mut T);
+
+// SAFETY: the drivers lock their own objects, and a BLAS handle serves one thread at a time.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+pub(super) type HostFunction = Option<unsafe extern "C" fn(*mut c_void)>;
+
+/// Declares the calls that differ only in name, as methods of [`Driver`].
+macro_rules! calls {
+    ($($name:ident = $hip:ident | $cuda:ident ($($argument:ident: $ty:ty),*);)*) => {
+        functions! {
+            /// HIP's half of the calls that both vendors have.
+            struct Common { $($name = $hip ($($ty),*) -> Code;)* }
+        }
+
+        /// What cudarc would look up, and panic without.
+        pub(super) const CUDA_NAMES: &[&str] = &[$(stringify!($cuda)),*];
+
+        #[allow(clippy::too_many_arguments, reason = "the vendors chose the parameters")]
+        impl Driver {$(
+            /// # Safety
+            /// As the vendors document the call.
+            #[inline]
+            pub unsafe fn $name(&self, $($argument: $ty),*) -> Code {
+                // SAFETY: the caller keeps the vendor's rules.
+                unsafe {
+                    match self {
+                        Self::Cuda(_) => sys::$cuda($($argument as _),*) as Code,
+                        Self::Hip(hip) => (hip.common.$name)($($argument),*),
+                    }
+                }
+            }
+        )*}
+    };
+}
+
+calls! {
+    init = hipInit | cuInit(flags: c_uint);
+    device_count = hipGetDeviceCount | cuDeviceGetCount(count: *mut c_int);
+    device_name = hipDeviceGetName | cuDeviceGetName(name: *mut c_char, capacity: c_int, device: c_int);
+    device_memory = hipDeviceTotalMem | cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+    synchronize = hipDeviceSynchronize | cuCtxSynchronize();
+    allocate = hipMalloc | cuMemAlloc_v2(at: *mut *mut c_void, bytes: usize);
+    free = hipFree | cuMemFree_v2(at: *mut c_void);
+    allocate_pinned = hipHostMalloc | cuMemHostAlloc(at: *mut *mut c_void, bytes: usize, flags: c_uint);
+    free_pinned = hipHostFree | cuMemFreeHost(at: *mut c_void);
+    set_words = hipMemsetD32Async
+        | cuMemsetD32Async(at: *mut c_void, value: c_int, words: usize, stream: *mut StreamObject);
+    priorities = hipDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(least: *mut c_int, most: *mut c_int);
+    create_stream = hipStreamCreateWithPriority
+        | cuStreamCreateWithPriority(stream: *mut *mut StreamObject, flags: c_uint, priority: c_int);
+    destroy_stream = hipStreamDestroy | cuStreamDestroy_v2(stream: *mut StreamObject);
+    query_stream = hipStreamQuery | cuStreamQuery(stream: *mut StreamObject);
+    stream_wait = hipStreamWaitEvent
+        | cuStreamWaitEvent(stream: *mut StreamObject, event: *mut EventObject, flags: c_uint);
+    create_event = hipEventCreateWithFlags | cuEventCreate(event: *mut *mut EventObject, flags: c_uint);
+    destroy_event = hipEventDestroy | cuEventDestroy_v2(event: *mut EventObject);
+    record_event = hipEventRecord | cuEventRecord(event: *mut EventObject, stream: *mut StreamObject);
+    query_event = hipEventQuery | cuEventQuery(event: *mut EventObject);
+    await_event = hipEventSynchronize | cuEventSynchronize(event: *mut EventObject);
+    elapsed = hipEventElapsedTime
+        | cuEventElapsedTime(milliseconds: *mut f32, start: *mut EventObject, end: *mut EventObject);
+    load_module = hipModuleLoadData | cuModuleLoadData(module: *mut *mut ModuleObject, image: *const c_void);
+    unload_module = hipModuleUnload | cuModuleUnload(module: *mut ModuleObject);
+    find_function = hipModuleGetFunction
+        | cuModuleGetFunction(function: *mut *mut FunctionObject, module: *mut ModuleObject, name: *const c_char);
+    occupancy = hipModuleOccupancyMaxActiveBlocksPerMultiprocessor | cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: *mut c_int, function: *mut FunctionObject, block: c_int, shared_bytes: usize
+    );
+    launch = hipModuleLaunchKernel | cuLaunchKernel(
+        function: *mut FunctionObject,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: *mut StreamObject, parameters: *mut *mut c_void, extra: *mut *mut c_void
+    );
+    launch_on_host = hipLaunchHostFunc
+        | cuLaunchHostFunc(stream: *mut StreamObject, function: HostFunction, data: *mut c_void);
+    end_capture = hipStreamEndCapture | cuStreamEndCapture(stream: *mut StreamObject, graph: *mut *mut GraphObject);
+    destroy_graph = hipGraphDestroy | cuGraphDestroy(graph: *mut GraphObject);
+    instantiate = hipGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
+        replay: *mut *mut ReplayObject, graph: *mut GraphObject, flags: std::ffi::c_ulonglong
+    );
+    replay = hipGraphLaunch | cuGraphLaunch(replay: *mut ReplayObject, stream: *mut StreamObject);
+    destroy_replay = hipGraphExecDestroy | cuGraphExecDestroy(replay: *mut ReplayObject);
+}
+
+/// What a device reports, in the terms that both vendors share.
+pub(super) struct Properties {
+    /// The compiler's name for it, such as `sm_90` or `gfx942:sramecc+:xnack+`.
+    pub architecture: String,
+    pub processors: u32,
+    pub wave: u32,
+    pub cache_bytes: u32,
+    pub memory_kilohertz: u32,
+    pub memory_bus_bits: u32,
+    /// `None` where the driver does not tell.
+    pub copy_engines: Option<u32>,
+    pub concurrent_kernels: bool,
+    /// Whether we may launch a kernel whose blocks wait for each other.
+    pub cooperative: bool,
+    pub attributes: Attributes,
+}
+
+/// A vendor's loaded library.
+#[allow(clippy::large_enum_variant, reason = "there is one of each in a process")]
+pub(super) enum Driver {
+    Cuda(cuda::Cuda),
+    Hip(hip::Hip),
+}
+
+/// Whether this process is a fork of one that had started a driver.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// A driver's threads and mappings do not survive a fork, so any call in the child could hang.
+#[inline]
+pub(super) fn refuse_fork() -> Result<()> {
+    if FORKED.load(Relaxed) {
+        let message = "a GPU cannot be used after fork: fork before the first use, or exec a new program";
+        return Err(Error::new(ErrorKind::Device, message));
+    }
+    Ok(())
+}
+
+fn watch_for_fork() {
+    #[cfg(unix)]
+    {
+        extern "C" fn note() {
+            FORKED.store(true, Relaxed);
+        }
+        // SAFETY: the handler only stores to an atomic, which is allowed in a forked child.
+        unsafe { libc::pthread_atfork(None, None, Some(note)) };
+    }
+}
+
+impl Driver {
+    /// Loads the vendor's library, once. It need not have a device.
+    pub fn load(vendor: Vendor) -> Result<&'static Self> {
+        static LOADED: [OnceLock<Result<Driver>>; 2] = [const { OnceLock::new() }; 2];
+        refuse_fork().map_err(|error| unavailable(error.to_string()))?;
+        let load = || {
+            let driver = match vendor {
+                Vendor::Cuda => Self::Cuda(cuda::Cuda::load()?),
+                Vendor::Hip => Self::Hip(hip::Hip::load()?),
+            };
+            watch_for_fork();
+            Ok(driver)
+        };
+        LOADED[vendor as usize].get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    pub fn vendor(&self) -> Vendor {
+        match self {
+            Self::Cuda(_) => Vendor::Cuda,
+            Self::Hip(_) => Vendor::Hip,
+        }
+    }
+
+    /// The major, minor and build number of the CUDA driver or the HIP runtime.
+    pub fn version(&self) -> [u32; 3] {
+        match self {
+            Self::Cuda(cuda) => cuda.version,
+            Self::Hip(hip) => hip.version,
+        }
+    }
+
+    /// How many devices there are; never zero.
+    pub fn count(&self) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: `count` outlives the call.
+        let code = unsafe {
+            match self.init(0) {
+                SUCCESS => self.device_count(&mut count),
+                failure => failure,
+            }
+        };
+        let (vendor, [major, minor, _]) = (self.vendor(), self.version());
+        match code {
+            SUCCESS if count > 0 => Ok(count as usize),
+            SUCCESS | NO_DEVICE => Err(unavailable(format!(
+                "no device: {vendor} {major}.{minor} is installed, and sees no {} GPU",
+                vendor.pick("NVIDIA", "AMD")
+            ))),
+            _ => Err(unavailable(format!("{vendor} {major}.{minor} does not start: {}", self.explain(code)))),
+        }
+    }
+
+    pub fn properties(&self, device: c_int) -> Result<Properties> {
+        let properties = match self {
+            Self::Cuda(cuda) => cuda.properties(device),
+            Self::Hip(hip) => hip.properties(device),
+        };
+        properties.map_err(|code| self.error(code, "reading the device's attributes"))
+    }
+
+    /// The vendor's words for a failure, and its number.
+    pub fn explain(&self, code: Code) -> String {
+        let words = match self {
+            Self::Cuda(cuda) => cuda.explain(code),
+            Self::Hip(hip) => hip.explain(code),
+        };
+        if words.is_null() {
+            return format!("{} error {code}", self.vendor());
+        }
+        // SAFETY: both vendors return a static, terminated string.
+        let words = unsafe { std::ffi::CStr::from_ptr(words) };
+        format!("{} ({} error {code})", words.to_string_lossy(), self.vendor())
+    }
+
+    #[cold]
+    pub fn error(&self, code: Code, doing: &str) -> Error {
+        let kind = if code == OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+        if let Self::Hip(hip) = self {
+            hip.forget_error();
+        }
+        Error::new(kind, format!("{doing}: {}", self.explain(code)))
+    }
+
+    /// Whether a failure leaves the device unusable for the rest of the process.
+    pub fn is_fault(&self, code: Code) -> bool {
+        matches!(code, ILLEGAL_ADDRESS | TIMEOUT | ASSERTION | LAUNCH_FAILURE | BAD_MEMORY_CHIP)
+            || matches!(self, Self::Cuda(_) if cuda::FAULTS.iter().any(|&fault| fault as Code == code))
+    }
+
+    /// The flags of an event through which the host and the network card see all earlier writes.
+    pub fn event_flags(&self, timed: bool) -> c_uint {
+        self.vendor().pick(0, hip::EVENT_RELEASES_TO_SYSTEM) | if timed { 0 } else { EVENT_UNTIMED }
+    }
+
+    /// The flags of page-locked memory in which the host sees a kernel's writes while it runs.
+    pub fn pinned_flags(&self) -> c_uint {
+        HOST_PORTABLE | HOST_MAPPED | self.vendor().pick(0, hip::HOST_COHERENT)
+    }
+
+    /// Queues a copy; the driver tells the direction from the addresses.
+    ///
+    /// # Safety
+    /// Both ranges are valid until the copy has run.
+    pub unsafe fn copy(&self, to: usize, from: usize, bytes: usize, stream: *mut StreamObject) -> Code {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            match self {
+                Self::Cuda(_) => sys::cuMemcpyAsync(to as _, from as _, bytes, stream.cast()) as Code,
+                Self::Hip(hip) => (hip.own.copy)(to as _, from as _, bytes, hip::COPY_INFERRED, stream),
+            }
+        }
+    }
+
+    /// Starts a capture that forbids no call, so that the caller's other threads carry on.
+    ///
+    /// # Safety
+    /// `stream` is alive, and no other thread uses it.
+    pub unsafe fn begin_capture(&self, stream: *mut StreamObject) -> Code {
+        let relaxed = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the caller vouches for the stream.
+        unsafe {
+            match self {
+                Self::Cuda(_) => sys::cuStreamBeginCapture_v2(stream.cast(), relaxed) as Code,
+                Self::Hip(hip) => (hip.own.begin_capture)(stream, hip::CAPTURE_RELAXED),
+            }
+        }
+    }
+
+    /// Takes hold of a device, and returns what [`Driver::select`] takes: CUDA's primary context, or HIP's
+    /// device number.
+    pub fn retain(&self, device: c_int) -> Result<usize> {
+        let Self::Cuda(_) = self else { return Ok(device as usize) };
+        let mut context = std::ptr::null_mut();
+        // SAFETY: `context` outlives the call.
+        match unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, device) } as Code {
+            SUCCESS => Ok(context as usize),
+            code => Err(self.error(code, "opening the device")),
+        }
+    }
+
+    /// # Safety
+    /// It pairs with one [`Driver::retain`], whose objects are all gone.
+    pub unsafe fn release(&self, device: c_int) {
+        if let Self::Cuda(_) = self {
+            // SAFETY: the caller gives up its own hold.
+            unsafe { sys::cuDevicePrimaryCtxRelease_v2(device) };
+        }
+    }
+
+    /// What this thread has selected, if anything.
+    #[inline]
+    pub fn selected(&self) -> Option<usize> {
+        let (mut context, mut device) = (std::ptr::null_mut(), 0);
+        // SAFETY: both results outlive the calls.
+        unsafe {
+            match self {
+                Self::Cuda(_) => {
+                    sys::cuCtxGetCurrent(&mut context);
+                    (!context.is_null()).then_some(context as usize)
+                }
+                Self::Hip(hip) => ((hip.own.get_device)(&mut device) == SUCCESS).then_some(device as usize),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `selection` came from [`Driver::retain`] or [`Driver::selected`], and is still held.
+    pub unsafe fn select(&self, selection: usize) -> Code {
+        // SAFETY: the caller vouches for the selection.
+        unsafe {
+            match self {
+                Self::Cuda(_) => sys::cuCtxSetCurrent(selection as _) as Code,
+                Self::Hip(hip) => (hip.own.set_device)(selection as c_int),
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A GPU's events.
+
+use std::{any::Any, ptr, sync::Arc};
+
+use super::{
+    device::Device,
+    driver::{EventObject, Handle},
+};
+use crate::{Error, Result, backend::Event};
+
+pub(super) struct GpuEvent {
+    device: Arc<Device>,
+    raw: Handle<EventObject>,
+}
+
+impl GpuEvent {
+    pub fn new(device: &Arc<Device>, timed: bool) -> Result<Self> {
+        let (_entered, driver, mut raw) = (device.enter()?, device.driver, ptr::null_mut());
+        // SAFETY: `raw` outlives the call.
+        device.check(unsafe { driver.create_event(&mut raw, driver.event_flags(timed)) }, "making an event")?;
+        Ok(Self { device: device.clone(), raw: Handle(raw) })
+    }
+
+    /// The handle of an event of any device of the same vendor as `device`.
+    #[inline]
+    pub fn raw(event: &dyn Event, device: &Device) -> Result<*mut EventObject> {
+        match (event as &dyn Any).downcast_ref::<Self>() {
+            Some(event) if ptr::eq(event.device.driver, device.driver) => Ok(event.raw.0),
+            _ => Err(Error::mismatch(format!("an event of another back end cannot order {}", device.target.vendor))),
+        }
+    }
+}
+
+impl Event for GpuEvent {
+    fn is_done(&self) -> Result<bool> {
+        let entered = self.device.enter()?;
+        // SAFETY: `self` owns the event.
+        self.device.is_ready(unsafe { entered.driver.query_event(self.raw.0) }, "asking after an event")
+    }
+
+    fn wait(&self) -> Result<()> {
+        let entered = self.device.enter()?;
+        // SAFETY: `self` owns the event.
+        self.device.check(unsafe { entered.driver.await_event(self.raw.0) }, "waiting for an event")
+    }
+
+    fn seconds_since(&self, earlier: &dyn Event) -> Result<f64> {
+        let (entered, earlier, mut milliseconds) = (self.device.enter()?, Self::raw(earlier, &self.device)?, 0.0);
+        // SAFETY: both events are alive, and `milliseconds` outlives the call.
+        self.device
+            .check(unsafe { entered.driver.elapsed(&mut milliseconds, earlier, self.raw.0) }, "timing events")?;
+        Ok(f64::from(milliseconds) * 1e-3)
+    }
+}
+
+impl Drop for GpuEvent {
+    fn drop(&mut self) {
+        if let Ok(entered) = self.device.enter_to_clean_up() {
+            // SAFETY: `self` owns the event, and the driver keeps it while work refers to it.
+            unsafe { entered.driver.destroy_event(self.raw.0) };
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What only AMD's runtime has: how it is found, its attributes and its flags. For ROCm 6.2 to 7.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use super::{
+    Vendor,
+    bind::{Library, constants, functions, text, unavailable},
+    driver::{Code, Common, Properties, SUCCESS, StreamObject},
+};
+use crate::{Result, backend::placement::Attributes};
+
+constants! {
+    CONCURRENT_KERNELS = 8, hipDeviceAttributeConcurrentKernels;
+    DIRECT_FROM_HOST = 13, hipDeviceAttributeDirectManagedMemAccessFromHost;
+    INTEGRATED = 16, hipDeviceAttributeIntegrated;
+    CACHE_BYTES = 19, hipDeviceAttributeL2CacheSize;
+    MEMORY_BUS_BITS = 59, hipDeviceAttributeMemoryBusWidth;
+    MEMORY_KILOHERTZ = 60, hipDeviceAttributeMemoryClockRate;
+    PROCESSORS = 63, hipDeviceAttributeMultiprocessorCount;
+    PAGEABLE_ACCESS = 65, hipDeviceAttributePageableMemoryAccess;
+    HOST_PAGE_TABLES = 66, hipDeviceAttributePageableMemoryAccessUsesHostPageTables;
+    WAVE = 87, hipDeviceAttributeWarpSize;
+    EVENT_RELEASES_TO_SYSTEM = 0x8000_0000, hipEventReleaseToSystem;
+    HOST_COHERENT = 0x4000_0000, hipHostMallocCoherent;
+    COPY_INFERRED = 4, hipMemcpyDefault;
+    CAPTURE_RELAXED = 2, hipStreamCaptureModeRelaxed;
+}
+
+pub(super) const ARCHITECTURE_BYTES: usize = 256;
+
+/// `hipDeviceProp_tR0600`, of which only the architecture has no attribute of its own.
+#[repr(C, align(8))]
+pub(super) struct DeviceRecord {
+    before: [u8; 1160],
+    pub architecture: [u8; ARCHITECTURE_BYTES],
+    after: [u8; 56],
+}
+
+functions! {
+    /// The call that every release has, so that one too old is named as such.
+    struct Release {
+        version = hipRuntimeGetVersion(*mut c_int) -> Code;
+    }
+}
+
+functions! {
+    /// The calls whose counterparts in CUDA have another shape.
+    struct Own {
+        get_device = hipGetDevice(*mut c_int) -> Code;
+        set_device = hipSetDevice(c_int) -> Code;
+        attribute = hipDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Code;
+        record = hipGetDevicePropertiesR0600(*mut DeviceRecord, c_int) -> Code;
+        copy = hipMemcpyAsync(*mut c_void, *const c_void, usize, c_uint, *mut StreamObject) -> Code;
+        begin_capture = hipStreamBeginCapture(*mut StreamObject, c_uint) -> Code;
+        error_string = hipGetErrorString(Code) -> *const c_char;
+        take_error = hipGetLastError() -> Code;
+    }
+}
+
+pub(super) struct Hip {
+    pub version: [u32; 3],
+    pub common: Common,
+    pub own: Own,
+}
+
+impl Hip {
+    pub fn load() -> Result<Self> {
+        let find = |names: &[&str]| {
+            Library::find(Vendor::Hip, &names.iter().map(|end| format!("libamdhip64.so{end}")).collect::<Vec<_>>())
+        };
+        let library = find(&[".7", ".6"])
+            .or_else(|missing| find(&["", ".5"]).map_err(|_| missing))
+            .map_err(|missing| unavailable(format!("{missing}: it comes with ROCm 6.2 or later")))?;
+        let mut number = 0;
+        // SAFETY: `number` outlives the call.
+        if unsafe { (Release::bind(&library, Vendor::Hip)?.version)(&mut number) } != SUCCESS {
+            return Err(unavailable(format!("no device: {} sees no AMD GPU", library.path.display())));
+        }
+        let version @ [major, minor, _] =
+            [number / 10_000_000, number / 100_000 % 100, number % 100_000].map(|n| n as u32);
+        if (major, minor) < (6, 2) {
+            return Err(unavailable(format!(
+                "ROCm {major}.{minor} is too old: 6.2 is the first that tells an APU from a discrete GPU"
+            )));
+        }
+        Ok(Self { version, common: Common::bind(&library, Vendor::Hip)?, own: Own::bind(&library, Vendor::Hip)? })
+    }
+
+    pub fn explain(&self, code: Code) -> *const c_char {
+        // SAFETY: the call takes any code.
+        unsafe { (self.own.error_string)(code) }
+    }
+
+    /// Clears this thread's last error, lest the caller's own check take our failure for theirs.
+    pub fn forget_error(&self) {
+        // SAFETY: the call has no preconditions.
+        unsafe { (self.own.take_error)() };
+    }
+
+    pub fn properties(&self, device: c_int) -> Result<Properties, Code> {
+        let get = |attribute| {
+            let mut value = 0;
+            // SAFETY: `value` outlives the call.
+            match unsafe { (self.own.attribute)(&mut value, attribute, device) } {
+                SUCCESS => Ok(value as u32),
+                code => Err(code),
+            }
+        };
+        let mut record = DeviceRecord { before: [0; _], architecture: [0; _], after: [0; _] };
+        // SAFETY: `record` has the size and alignment of the vendor's struct.
+        match unsafe { (self.own.record)(&mut record, device) } {
+            SUCCESS => {}
+            code => return Err(code),
+        }
+        Ok(Properties {
+            architecture: text(&record.architecture),
+            processors: get(PROCESSORS)?,
+            wave: get(WAVE)?,
+            cache_bytes: get(CACHE_BYTES)?,
+            memory_kilohertz: get(MEMORY_KILOHERTZ)?,
+            memory_bus_bits: get(MEMORY_BUS_BITS)?,
+            // The attribute is the same constant on every device.
+            copy_engines: None,
+            concurrent_kernels: get(CONCURRENT_KERNELS)? != 0,
+            cooperative: false,
+            attributes: Attributes {
+                vendor: Vendor::Hip,
+                integrated: get(INTEGRATED)? != 0,
+                direct_from_host: get(DIRECT_FROM_HOST)? != 0,
+                pageable_access: get(PAGEABLE_ACCESS)? != 0,
+                host_page_tables: get(HOST_PAGE_TABLES)? != 0,
+                xnack_variable: std::env::var("HSA_XNACK").ok(),
+            },
+        })
+    }
+}

@@ -1,0 +1,200 @@
+//! What a GPU can launch: a kernel of ours, a user's, or a graph of several.
+
+use std::{
+    any::Any,
+    ffi::{c_int, c_void},
+    ptr,
+    sync::{Arc, OnceLock},
+};
+
+use super::{
+    codegen,
+    compiler::Contraction,
+    device::Device,
+    driver::{self, Driver, FunctionObject, Handle, ReplayObject, SUCCESS, StreamObject},
+};
+use crate::{
+    Error, Result,
+    backend::{Address, Executable, Launch, UserKernel},
+    ir::Kernel,
+};
+
+pub(super) struct Program {
+    pub device: Arc<Device>,
+    /// How many words the driver reads at a launch.
+    words: usize,
+    pub code: Code,
+}
+
+pub(super) enum Code {
+    Ours {
+        kernel: Arc<Kernel>,
+        whole: Loaded,
+        /// The variant that picks up a result of BLAS, compiled on first use.
+        shortcut: OnceLock<Loaded>,
+    },
+    Users {
+        function: Handle<FunctionObject>,
+        block: [u32; 3],
+    },
+    Graph {
+        replay: Handle<ReplayObject>,
+        /// Its kernels use this, so it runs only on the stream that owns it.
+        scratch: Address,
+    },
+}
+
+/// A kernel of ours on the device.
+pub(super) struct Loaded {
+    function: Handle<FunctionObject>,
+    block: u32,
+    /// How many of its blocks the device holds at once.
+    resident: u32,
+    pub cooperative: bool,
+}
+
+impl Loaded {
+    pub fn new(device: &Device, kernel: &Kernel, shortcut: bool) -> Result<Self> {
+        let source = codegen::source(kernel, &device.target, shortcut);
+        let function = device.function(&source, &codegen::entry(kernel), Contraction::Off)?;
+        let (_entered, block, mut blocks) = (device.enter()?, codegen::block(kernel), 0);
+        // SAFETY: the function is loaded, and `blocks` outlives the call.
+        device
+            .check(unsafe { device.driver.occupancy(&mut blocks, function.0, block as c_int, 0) }, "sizing a grid")?;
+        let resident = blocks.max(1) as u32 * device.target.processors;
+        Ok(Self { function, block, resident, cooperative: codegen::cooperative(kernel) })
+    }
+
+    /// # Safety
+    /// The device is entered, `words` is long enough for `kernel`, and the rules of a launch hold.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        device: &Device,
+        kernel: &Kernel,
+        words: &[u64],
+        stream: *mut StreamObject,
+        mut scratch: Address,
+    ) -> Result<()> {
+        let (function, grid, block) = (self.function.0, codegen::grid(kernel, words, self.resident), self.block);
+        // A struct cannot be empty, so a kernel without words still takes one.
+        let words = if words.is_empty() { &[0] } else { words };
+        let mut parameters: [*mut c_void; 2] = [words.as_ptr().cast_mut().cast(), (&raw mut scratch).cast()];
+        let parameters = parameters.as_mut_ptr();
+        // SAFETY: the driver only reads the two parameters, and copies them before it returns.
+        let code = unsafe {
+            match device.driver {
+                Driver::Cuda(cuda) if self.cooperative => {
+                    cuda.launch_cooperative(function, grid, block, stream, parameters)
+                }
+                Driver::Hip(_) if self.cooperative => {
+                    return Err(Error::invalid(format!("{} is too many steps for one kernel on HIP", kernel.name)));
+                }
+                driver => driver.launch(function, grid, 1, 1, block, 1, 1, 0, stream, parameters, ptr::null_mut()),
+            }
+        };
+        device.check(code, kernel.name)
+    }
+}
+
+impl Executable for Program {}
+
+impl Program {
+    pub fn ours(device: &Arc<Device>, kernel: &Arc<Kernel>) -> Result<Self> {
+        let whole = Loaded::new(device, kernel, false).map_err(|error| error.during(kernel.name))?;
+        let code = Code::Ours { kernel: kernel.clone(), whole, shortcut: OnceLock::new() };
+        Ok(Self { device: device.clone(), words: kernel.words, code })
+    }
+
+    pub fn users(device: &Arc<Device>, kernel: &UserKernel) -> Result<Self> {
+        let source = codegen::user_source(kernel, &device.target);
+        let function = device.function(&source, codegen::USER_ENTRY, Contraction::Default);
+        let code = Code::Users { function: function.map_err(|error| error.during(&kernel.name))?, block: kernel.block };
+        Ok(Self { device: device.clone(), words: UserKernel::PREFIX + kernel.parameters.len(), code })
+    }
+
+    pub fn graph(device: &Arc<Device>, replay: *mut ReplayObject, scratch: Address) -> Self {
+        Self { device: device.clone(), words: 0, code: Code::Graph { replay: Handle(replay), scratch } }
+    }
+
+    /// The program of a launch, once it is known to suit the device and the words.
+    #[inline]
+    pub fn of<'a>(launch: &Launch<'a>, device: &Arc<Device>) -> Result<&'a Self> {
+        let executable: &dyn Any = &**launch.executable;
+        match executable.downcast_ref::<Self>() {
+            Some(program) if Arc::ptr_eq(&program.device, device) && launch.words.len() >= program.words => Ok(program),
+            _ => Err(Error::mismatch(format!("{} was compiled for another context or signature", launch.origin.what))),
+        }
+    }
+
+    /// Queues the program as it is, without BLAS.
+    ///
+    /// # Safety
+    /// The device is entered, the program came from [`Program::of`] for these words, and the rules of a
+    /// launch hold.
+    #[inline]
+    pub unsafe fn launch(&self, words: &[u64], stream: *mut StreamObject, scratch: Address) -> Result<()> {
+        let device = &*self.device;
+        // SAFETY: the caller vouches for the launch.
+        unsafe {
+            match &self.code {
+                Code::Ours { kernel, whole, .. } => whole.launch(device, kernel, words, stream, scratch),
+                Code::Users { function, block } => launch_users(device, function.0, *block, words, stream),
+                Code::Graph { replay, scratch: own } if *own == scratch => {
+                    device.check(device.driver.replay(replay.0, stream), "launching a graph")
+                }
+                Code::Graph { .. } => Err(Error::mismatch("a graph runs only on the stream that made it")),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Program::launch`].
+unsafe fn launch_users(
+    device: &Device,
+    function: *mut FunctionObject,
+    block @ [bx, by, bz]: [u32; 3],
+    words: &[u64],
+    stream: *mut StreamObject,
+) -> Result<()> {
+    let (grid, shared) = (&words[1..4], words[4]);
+    let refused = || {
+        Error::invalid(format!(
+            "the device cannot launch a grid of {grid:?} blocks of {block:?} threads with {shared} bytes of shared memory"
+        ))
+    };
+    if grid.contains(&0) {
+        return Ok(());
+    }
+    let [Ok(x), Ok(y), Ok(z), Ok(shared)] = [grid[0], grid[1], grid[2], shared].map(u32::try_from) else {
+        return Err(refused());
+    };
+    let mut parameter: *mut c_void = words.as_ptr().cast_mut().cast();
+    // SAFETY: the driver only reads the parameter, and copies it before it returns.
+    let code = unsafe {
+        let allowed =
+            if let Driver::Cuda(cuda) = device.driver { cuda.allow_shared(function, shared) } else { SUCCESS };
+        match allowed {
+            SUCCESS => {
+                device.driver.launch(function, x, y, z, bx, by, bz, shared, stream, &mut parameter, ptr::null_mut())
+            }
+            failure => failure,
+        }
+    };
+    device.check(code, "launching a kernel").map_err(|error| match code {
+        driver::INVALID_VALUE | driver::INVALID_CONFIGURATION | driver::OUT_OF_RESOURCES => refused(),
+        _ => error,
+    })
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        if let Code::Graph { replay, .. } = &self.code
+            && let Ok(entered) = self.device.enter_to_clean_up()
+        {
+            // SAFETY: the program owns the graph, and the driver keeps it until its launches have run.
+            unsafe { entered.driver.destroy_replay(replay.0) };
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! A GPU's streams. A launch takes no lock and allocates nothing.
+
+use std::{
+    ffi::c_void,
+    mem::ManuallyDrop,
+    ptr, slice,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicBool, AtomicU64,
+            Ordering::{Acquire, Relaxed},
+        },
+    },
+};
+
+use super::{
+    Vendor,
+    blas::{BlasLibrary, Call, Session},
+    codegen::BLAS_RESULT,
+    device::Device,
+    driver::{CAPTURE_INVALIDATED, Handle, STREAM_NON_BLOCKING, StreamObject},
+    event::GpuEvent,
+    program::{Code, Loaded, Program},
+    trail::Trail,
+    workspace::Workspace,
+};
+use crate::{
+    BlasPolicy, Error, ErrorKind, Result,
+    backend::{Address, Event, Executable, Launch, Origin, Route, Stream, Touch, cpu},
+};
+
+/// The handle by which both vendors name the legacy null stream outright.
+const LEGACY: usize = 1;
+/// The handle that names a different stream on each thread.
+const PER_THREAD: usize = 2;
+/// How often a poll looks at its mailbox before it asks the driver, which takes microseconds.
+const LOOKS: u32 = 4096;
+
+/// A stream's handle, destroyed on drop if we made it.
+struct RawStream {
+    device: Arc<Device>,
+    handle: Handle<StreamObject>,
+    owned: bool,
+}
+
+impl RawStream {
+    fn new(device: &Arc<Device>, priority: i32) -> Result<Self> {
+        let (entered, mut raw) = (device.enter()?, ptr::null_mut());
+        let (mut least, mut most) = (0, 0);
+        // SAFETY: the results outlive the calls.
+        unsafe {
+            device.check(entered.driver.priorities(&mut least, &mut most), "asking for stream priorities")?;
+            // To a driver, lower is more urgent.
+            let priority = priority.saturating_neg().max(most).min(least);
+            device.check(entered.driver.create_stream(&mut raw, STREAM_NON_BLOCKING, priority), "making a stream")?;
+        }
+        Ok(Self { device: device.clone(), handle: Handle(raw), owned: true })
+    }
+}
+
+impl Drop for RawStream {
+    fn drop(&mut self) {
+        if self.owned
+            && let Ok(entered) = self.device.enter_to_clean_up()
+        {
+            // SAFETY: `self` owns the stream, and the driver lets its work finish.
+            unsafe { entered.driver.destroy_stream(self.handle.0) };
+        }
+    }
+}
+
+pub(super) struct GpuStream {
+    raw: RawStream,
+    workspace: ManuallyDrop<Workspace>,
+    /// Whether the workspace's BLAS handle queues on this stream yet.
+    attached: AtomicBool,
+    trail: Arc<Trail>,
+}
+
+impl GpuStream {
+    pub fn new(device: &Arc<Device>, priority: i32) -> Result<Self> {
+        Self::over(RawStream::new(device, priority)?)
+    }
+
+    /// # Safety
+    /// `raw` is a stream of the device, and outlives the result.
+    pub unsafe fn adopt(device: &Arc<Device>, raw: usize) -> Result<Self> {
+        let raw = match raw {
+            PER_THREAD => {
+                return Err(Error::invalid("the per-thread stream cannot be adopted: any thread may queue work"));
+            }
+            // HIP crashes on an event that was recorded under this name for the null stream.
+            LEGACY => 0,
+            raw => raw,
+        };
+        Self::over(RawStream { device: device.clone(), handle: Handle(raw as _), owned: false })
+    }
+
+    fn over(raw: RawStream) -> Result<Self> {
+        // SAFETY: `raw` is alive.
+        let workspace = ManuallyDrop::new(unsafe { Workspace::take(&raw.device, raw.handle.0)? });
+        let trail = raw.device.trail(raw.handle.0 as usize);
+        Ok(Self { raw, workspace, attached: AtomicBool::new(false), trail })
+    }
+
+    /// This stream's BLAS handle, made on first use.
+    ///
+    /// # Safety
+    /// The device is entered, and no other thread queues work here.
+    unsafe fn session(&self, library: &'static BlasLibrary) -> Result<&Session> {
+        let session = match self.workspace.blas.get() {
+            Some(session) => session,
+            None => {
+                // SAFETY: the device is entered.
+                let session = unsafe { Session::open(library)? };
+                self.workspace.blas.get_or_init(|| session)
+            }
+        };
+        if !self.attached.load(Relaxed) {
+            // SAFETY: a workspace is idle when a stream takes it.
+            unsafe { session.attach(self.raw.handle.0)? };
+            self.attached.store(true, Relaxed);
+        }
+        Ok(session)
+    }
+
+    /// Runs a launch through BLAS, or through our own kernel if BLAS is not to be had and not required.
+    ///
+    /// # Safety
+    /// As for [`Program::launch`].
+    #[inline(never)]
+    unsafe fn launch_with_blas(&self, program: &Program, call: &Call, words: &[u64]) -> Result<()> {
+        let (device, stream, scratch) = (&*self.raw.device, self.raw.handle.0, self.workspace.scratch);
+        let library = BlasLibrary::load(device.driver).ok().filter(|library| library.takes(call));
+        // SAFETY: the caller vouches for the launch, which the routine stands for.
+        unsafe {
+            match library.map(|library| self.session(library)) {
+                Some(Ok(session)) => session.run(call, scratch + BLAS_RESULT).or_else(|error| {
+                    // BLAS gives only a status for an earlier fault, which the driver can name.
+                    self.is_drained()?;
+                    Err(error)
+                })?,
+                Some(Err(error)) if device.blas == BlasPolicy::Always => return Err(error),
+                _ => return program.launch(words, stream, scratch),
+            }
+            match &program.code {
+                Code::Ours { kernel, shortcut, .. } if call.reduces() => {
+                    let shortcut = match shortcut.get() {
+                        Some(loaded) => loaded,
+                        None => Loaded::new(device, kernel, true).map(|loaded| shortcut.get_or_init(|| loaded))?,
+                    };
+                    shortcut.launch(device, kernel, words, stream, scratch)
+                }
+                _ => Ok(()),
+            }
+        }
+    }
+
+    fn is_drained(&self) -> Result<bool> {
+        let entered = self.raw.device.enter()?;
+        // SAFETY: the stream is alive.
+        self.raw.device.is_ready(unsafe { entered.driver.query_stream(self.raw.handle.0) }, "asking after a stream")
+    }
+}
+
+/// Runs a copy on the host when a stream gets to it.
+unsafe extern "C" fn copy_on_host(job: *mut c_void) {
+    // SAFETY: `copy` boxed the job for this one call, and its caller keeps the ranges valid and apart.
+    unsafe {
+        let [to, from, bytes] = *Box::from_raw(job.cast::<[usize; 3]>());
+        cpu::parallel_copy(slice::from_raw_parts_mut(to as _, bytes), slice::from_raw_parts(from as _, bytes));
+    }
+}
+
+impl Stream for GpuStream {
+    fn raw(&self) -> usize {
+        self.raw.handle.0 as usize
+    }
+
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+        let device = &self.raw.device;
+        let (program, _entered) = (Program::of(&launch, device)?, device.enter()?);
+        // SAFETY: the caller vouches for the words, and is the only one to queue work here now.
+        unsafe {
+            self.trail.note(launch.origin);
+            if let Code::Ours { kernel, .. } = &program.code
+                && let Some(call) = Call::of(kernel, launch.words, device.blas, device.target.vendor)
+            {
+                return self.launch_with_blas(program, &call, launch.words);
+            }
+            program.launch(launch.words, self.raw.handle.0, self.workspace.scratch)
+        }
+    }
+
+    fn graph(&self, launches: &[Launch<'_>]) -> Result<Option<Arc<dyn Executable>>> {
+        let (device, scratch) = (&self.raw.device, self.workspace.scratch);
+        let programs = launches.iter().map(|launch| Program::of(launch, device)).collect::<Result<Vec<_>>>()?;
+        let plain = |program: &&Program| match &program.code {
+            Code::Ours { whole, .. } => !whole.cooperative,
+            Code::Users { .. } => true,
+            Code::Graph { .. } => false,
+        };
+        // HIP's graphs have given wrong results as late as ROCm 7.
+        let trusted =
+            device.target.vendor == Vendor::Cuda || std::env::var_os("AMBIVEC_HIP_GRAPHS").is_some_and(|v| v == "1");
+        if !trusted || programs.len() < 2 || !programs.iter().all(plain) {
+            return Ok(None);
+        }
+        // A stream of its own keeps other threads' events and polls out of the capture.
+        let (recorder, _entered) = (RawStream::new(device, 0)?, device.enter()?);
+        let (driver, stream) = (device.driver, recorder.handle.0);
+        let (mut graph, mut replay) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: captured launches do not run, the capture ends on every path, and the graph is
+        // destroyed after its last use.
+        unsafe {
+            device.check(driver.begin_capture(stream), "starting a graph")?;
+            let mut pairs = programs.iter().zip(launches);
+            let captured = pairs.try_for_each(|(program, launch)| program.launch(launch.words, stream, scratch));
+            match driver.end_capture(stream, &mut graph) {
+                // A device-wide wait on another thread spoils a capture. Plain launches will do, and
+                // will report a launch that is itself at fault.
+                CAPTURE_INVALIDATED => return Ok(None),
+                code => device.check(code, "finishing a graph")?,
+            }
+            let made =
+                captured.and_then(|()| device.check(driver.instantiate(&mut replay, graph, 0), "making a graph"));
+            driver.destroy_graph(graph);
+            made?;
+        }
+        Ok(Some(Arc::new(Program::graph(device, replay, scratch))))
+    }
+
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize, route: Route, origin: Origin) -> Result<()> {
+        let (device, stream) = (&self.raw.device, self.raw.handle.0);
+        let entered = device.enter()?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the ranges, and is the only one to queue work here now. The job
+        // is freed by the callback, or here if that was refused.
+        unsafe {
+            self.trail.note(origin);
+            if route != Route::OnHost {
+                return device.check(entered.driver.copy(to, from, bytes, stream), origin.what);
+            }
+            let job = Box::into_raw(Box::new([to, from, bytes]));
+            let code = entered.driver.launch_on_host(stream, Some(copy_on_host), job.cast());
+            device.check(code, origin.what).inspect_err(|_| drop(Box::from_raw(job)))
+        }
+    }
+
+    fn foreign_work(&self, _touch: Touch, origin: Origin) -> Result<()> {
+        // The caller's own kernel needs a device selected, if the thread has none, and may be what faults.
+        let _entered = self.raw.device.enter()?;
+        // SAFETY: this counts as queueing work, which callers never do from two threads at once.
+        unsafe { self.trail.note(origin) };
+        Ok(())
+    }
+
+    fn record(&self, event: &dyn Event) -> Result<()> {
+        let device = &self.raw.device;
+        let (event, entered) = (GpuEvent::raw(event, device)?, device.enter()?);
+        // SAFETY: the event and the stream are alive.
+        device.check(unsafe { entered.driver.record_event(event, self.raw.handle.0) }, "recording an event")
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let device = &self.raw.device;
+        let (event, entered) = (GpuEvent::raw(event, device)?, device.enter()?);
+        // SAFETY: the event and the stream are alive.
+        device.check(unsafe { entered.driver.stream_wait(self.raw.handle.0, event, 0) }, "ordering two streams")
+    }
+
+    unsafe fn poll(&self, at: Address, tag: u32) -> Result<f64> {
+        // A forked child does not even have the mailbox mapped.
+        super::driver::refuse_fork()?;
+        // SAFETY: the caller vouches for the mailbox, whose words the device writes whole.
+        let mailbox = unsafe { &*(at as *const [AtomicU64; 2]) };
+        let read = || {
+            let [low, high] = [mailbox[0].load(Acquire), mailbox[1].load(Acquire)];
+            let filled = low >> 32 == u64::from(tag) && high >> 32 == u64::from(tag);
+            filled.then(|| f64::from_bits(high << 32 | low & 0xffff_ffff))
+        };
+        loop {
+            for _ in 0..LOOKS {
+                if let Some(value) = read() {
+                    return Ok(value);
+                }
+                std::hint::spin_loop();
+            }
+            if self.is_drained()? {
+                return read()
+                    .ok_or_else(|| Error::new(ErrorKind::Device, "a stream ended without sending its result"));
+            }
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl Drop for GpuStream {
+    fn drop(&mut self) {
+        let device = &self.raw.device;
+        if let Ok(entered) = device.enter_to_clean_up() {
+            // SAFETY: the workspace is taken once, and the stream outlives this call.
+            unsafe { ManuallyDrop::take(&mut self.workspace).retire(device, &entered, self.raw.handle.0) };
+        }
+    }
+}
