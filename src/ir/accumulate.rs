@@ -31,7 +31,7 @@ pub(crate) struct Binned {
 
 impl Binned {
     pub const WIDTH: i64 = 27;
-    const RADIX: f64 = power_of_two(Self::WIDTH);
+    pub const RADIX: f64 = power_of_two(Self::WIDTH);
 
     /// The exponent of the unit of the highest bin.
     fn unit(&self) -> i64 {
@@ -45,18 +45,23 @@ impl Binned {
         self.floor = self.floor.max(floor);
     }
 
+    /// Raises the bins to hold a finite term, and returns the factor from terms to units of the highest bin.
+    #[inline]
+    pub fn make_room(&mut self, term: f64) -> f64 {
+        if term.abs() * power_of_two(-self.unit()) >= Self::RADIX {
+            let leading_place = (term.to_bits() >> 52 & 0x7ff) as i64 + 51;
+            self.raise(leading_place / Self::WIDTH - 3);
+        }
+        power_of_two(-self.unit())
+    }
+
     #[inline]
     pub fn add(&mut self, term: f64) {
         if !term.is_finite() {
             self.plain += term;
             return;
         }
-        let mut rest = term * power_of_two(-self.unit());
-        if rest.abs() >= Self::RADIX {
-            let leading_place = (term.to_bits() >> 52 & 0x7ff) as i64 + 51;
-            self.raise(leading_place / Self::WIDTH - 3);
-            rest = term * power_of_two(-self.unit());
-        }
+        let mut rest = term * self.make_room(term);
         for bin in &mut self.bins {
             let piece = rest as i32;
             *bin += i64::from(piece);

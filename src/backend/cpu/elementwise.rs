@@ -1,6 +1,8 @@
 //! The inner loops of element-wise arithmetic.
+//!
+//! Each is a type of its own, because a closure does not reliably inherit the instruction set of a dispatch.
 
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 
 use super::real::Real;
 use crate::ir::Arith;
@@ -15,47 +17,73 @@ pub(super) struct Operand<T> {
     pub mask: usize,
 }
 
-/// Reads each chunk before it writes it, so the compiler vectorises with no proof that arrays are apart.
-#[inline(always)]
-unsafe fn sweep<T: Real>(out: *mut T, operands: [Operand<T>; 3], len: usize, op: impl Fn(T, T, T) -> T) {
-    let [a, b, c] = operands;
-    let mut i = 0;
-    // SAFETY: every position is below `len`, as `apply` asks.
-    unsafe {
-        while len - i >= CHUNK {
-            let chunk = |operand: Operand<T>| operand.at.add(i & operand.mask).cast::<[T; CHUNK]>().read();
-            let (mut a, b, c) = (chunk(a), chunk(b), chunk(c));
-            for lane in 0..CHUNK {
-                a[lane] = op(a[lane], b[lane], c[lane]);
+/// The arguments of [`apply`], with the operation as a constant.
+struct Apply<T, const OP: usize>(*mut T, [Operand<T>; 3], usize);
+
+impl<T: Real, const OP: usize> WithSimd for Apply<T, OP> {
+    type Output = ();
+
+    /// Reads each chunk before it writes it, so the compiler vectorises with no proof that arrays are apart.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let (Self(out, [a, b, c], len), op) = (self, const { OPS[OP] });
+        let mut i = 0;
+        // SAFETY: every position is below `len`, as `apply` asks.
+        unsafe {
+            while len - i >= CHUNK {
+                let chunk = |operand: Operand<T>| operand.at.add(i & operand.mask).cast::<[T; CHUNK]>().read();
+                let (mut a, b, c) = (chunk(a), chunk(b), chunk(c));
+                for lane in 0..CHUNK {
+                    a[lane] = T::apply(op, a[lane], b[lane], c[lane]);
+                }
+                out.add(i).cast::<[T; CHUNK]>().write(a);
+                i += CHUNK;
             }
-            out.add(i).cast::<[T; CHUNK]>().write(a);
-            i += CHUNK;
-        }
-        while i < len {
-            out.add(i).write(op(*a.at.add(i & a.mask), *b.at.add(i & b.mask), *c.at.add(i & c.mask)));
-            i += 1;
+            while i < len {
+                out.add(i).write(T::apply(op, *a.at.add(i & a.mask), *b.at.add(i & b.mask), *c.at.add(i & c.mask)));
+                i += 1;
+            }
         }
     }
 }
 
-/// `out[i] = op(operands[i])`
-///
-/// # Safety
-/// `out` and each array operand have `len` entries, and a constant has [`CHUNK`]. An operand is either
-/// `out` itself or apart from it.
-pub(super) unsafe fn apply<T: Real>(arch: Arch, op: Arith, out: *mut T, operands: [Operand<T>; 3], len: usize) {
-    macro_rules! one_loop_each {
-        ($($op:ident)*) => {
-            match op {
-                $(Arith::$op => arch.dispatch(
-                    #[inline(always)]
-                    // SAFETY: the caller's promise.
-                    move || unsafe { sweep(out, operands, len, #[inline(always)] |a, b, c| T::apply(Arith::$op, a, b, c)) },
-                ),)*
-            }
+macro_rules! one_loop_each {
+    ($($op:ident)*) => {
+        /// Every operation, at the index of its discriminant.
+        pub(super) const OPS: [Arith; 16] = {
+            let mut ops = [Arith::Copy; 16];
+            $(ops[Arith::$op as usize] = Arith::$op;)*
+            ops
         };
+
+        /// `out[i] = op(operands[i])`
+        ///
+        /// # Safety
+        /// `out` and each array operand have `len` entries, and a constant has [`CHUNK`]. An operand is
+        /// either `out` itself or apart from it.
+        pub(super) unsafe fn apply<T: Real>(arch: Arch, op: Arith, out: *mut T, operands: [Operand<T>; 3], len: usize) {
+            match op {
+                $(Arith::$op => arch.dispatch(Apply::<T, { Arith::$op as usize }>(out, operands, len)),)*
+            }
+        }
+    };
+}
+
+one_loop_each!(Copy Neg Abs Sqrt Add Sub Mul Div Scale Min Max Less LessEqual Equal Fma Select);
+
+/// The arguments of [`convert`].
+struct Convert<From, To>(*mut To, *const From, usize);
+
+impl<From: Real, To: Real> WithSimd for Convert<From, To> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        for i in 0..self.2 {
+            // SAFETY: `convert` was promised this many entries.
+            unsafe { self.0.add(i).write(To::narrow((*self.1.add(i)).widen())) };
+        }
     }
-    one_loop_each!(Copy Neg Abs Sqrt Add Sub Mul Div Scale Min Max Less LessEqual Equal Fma Select);
 }
 
 /// `out[i] = from[i]`, converted.
@@ -63,14 +91,10 @@ pub(super) unsafe fn apply<T: Real>(arch: Arch, op: Arith, out: *mut T, operands
 /// # Safety
 /// Both have `len` entries, and they are apart unless they are one array of one type.
 pub(super) unsafe fn convert<From: Real, To: Real>(arch: Arch, out: *mut To, from: *const From, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if From::DTYPE == To::DTYPE {
-            return out.copy_from(from.cast(), len);
-        }
-        arch.dispatch(
-            #[inline(always)]
-            move || (0..len).for_each(|i| out.add(i).write(To::narrow((*from.add(i)).widen()))),
-        );
+    if From::DTYPE == To::DTYPE {
+        // SAFETY: the caller's promise.
+        unsafe { out.copy_from(from.cast(), len) }
+    } else {
+        arch.dispatch(Convert(out, from, len));
     }
 }

@@ -1,5 +1,6 @@
 //! The CPU: an interpreter of kernels over cache-sized blocks, with vector instructions chosen at run time.
 
+mod binned;
 mod blas;
 mod elementwise;
 mod launch;

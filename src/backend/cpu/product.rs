@@ -1,10 +1,10 @@
 //! The product of a [`sliced`](crate::ir::sliced) matrix and a vector.
 
-use std::{mem::MaybeUninit, slice};
+use std::mem::MaybeUninit;
 
 use pulp::{Simd, WithSimd};
 
-use super::real::Real;
+use super::real::{Real, look_ahead};
 use crate::ir::{
     Arith,
     sliced::{DIAGONAL, LANES, NARROW, Slice},
@@ -94,6 +94,7 @@ unsafe fn diagonal<S: Simd, T: Real>(simd: S, bands: &[[u32; 2]], values: *const
         // SAFETY: the band's values and the window both have `LANES` entries.
         unsafe {
             let values = values.add(band * LANES);
+            look_ahead(values, LANES);
             if mask == u32::MAX {
                 for (k, sum) in sums[..LANES / lanes].iter_mut().enumerate() {
                     *sum = T::fma(simd, T::load::<S>(values.add(k * lanes)), T::load::<S>(window.add(k * lanes)), *sum);
@@ -109,7 +110,85 @@ unsafe fn diagonal<S: Simd, T: Real>(simd: S, bands: &[[u32; 2]], values: *const
     spill::<S, T>(&sums, out);
 }
 
-/// Bands that use every lane run in registers. The ragged rest goes entry by entry.
+/// The next value and the next column of a packed slice.
+struct Cursor<T, I> {
+    values: *const T,
+    columns: *const I,
+}
+
+// Each method needs as many entries left as it takes, and their columns to lie in `x`.
+impl<T: Real, I: Copy + Into<u32>> Cursor<T, I> {
+    #[inline(always)]
+    unsafe fn gather(&self, x: *const T, entry: usize) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { *x.add((*self.columns.add(entry)).into() as usize) }
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, entries: usize) {
+        (self.values, self.columns) = (self.values.wrapping_add(entries), self.columns.wrapping_add(entries));
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self) {
+        look_ahead(self.values, LANES);
+        look_ahead(self.columns, LANES);
+    }
+
+    /// Adds one entry to a sum.
+    #[inline(always)]
+    unsafe fn take(&mut self, x: *const T, sum: &mut T) {
+        // SAFETY: the caller's promise.
+        *sum = unsafe { T::apply(Arith::Fma, *self.values, self.gather(x, 0), *sum) };
+        self.skip(1);
+    }
+
+    /// Adds one entry to each lane of a register of sums.
+    #[inline(always)]
+    unsafe fn take_register<S: Simd>(&mut self, simd: S, x: *const T, sum: &mut T::Reg<S>) {
+        let mut gathered = T::splat(simd, T::default());
+        // SAFETY: the caller's promise, and `gathered` has this many lanes.
+        unsafe {
+            for lane in 0..T::lanes::<S>() {
+                (&raw mut gathered).cast::<T>().add(lane).write(self.gather(x, lane));
+            }
+            *sum = T::fma(simd, T::load::<S>(self.values), gathered, *sum);
+        }
+        self.skip(T::lanes::<S>());
+    }
+
+    /// Takes the leading bands with this mask of `N` lanes, whose sums stay in registers meanwhile. Long
+    /// rows would otherwise wait on a store and a load for each entry.
+    #[inline(always)]
+    unsafe fn take_run<const N: usize>(
+        &mut self,
+        x: *const T,
+        mask: u32,
+        bands: &mut &[[u32; 2]],
+        out: &mut [T; LANES],
+    ) {
+        let (mut lanes, mut sums, mut rest) = ([0; N], [T::default(); N], mask);
+        for (lane, sum) in lanes.iter_mut().zip(&mut sums) {
+            *lane = rest.trailing_zeros() as usize % LANES;
+            *sum = out[*lane];
+            rest &= rest - 1;
+        }
+        while let [[base, next], later @ ..] = *bands
+            && *next == mask
+        {
+            for sum in &mut sums {
+                // SAFETY: the band has `N` entries.
+                unsafe { self.take(x.add(*base as usize), sum) };
+            }
+            *bands = later;
+        }
+        for (lane, sum) in lanes.into_iter().zip(sums) {
+            out[lane] = sum;
+        }
+    }
+}
+
+/// Bands that use every lane run in vector registers. The ragged rest goes entry by entry.
 ///
 /// # Safety
 /// The slice's columns are of type `I` and lie in `x`, and `values` are its values.
@@ -117,36 +196,38 @@ unsafe fn diagonal<S: Simd, T: Real>(simd: S, bands: &[[u32; 2]], values: *const
 unsafe fn packed<S: Simd, T: Real, I: Copy + Into<u32>>(
     simd: S,
     slice: &Slice<'_>,
-    mut values: *const T,
+    values: *const T,
     x: *const T,
     out: &mut Rows<T>,
 ) {
-    let lanes = T::lanes::<S>();
     let mut sums: Sums<T, S> = [T::splat(simd, T::default()); LANES];
-    let mut columns = slice.columns.as_ptr().cast::<I>();
+    let mut cursor = Cursor { values, columns: slice.columns.as_ptr().cast::<I>() };
     let mut bands = slice.bands;
-    // SAFETY: there is one value and one column for each bit of the masks, and both pointers step once a bit.
+    // SAFETY: there is one value and one column for each bit of the masks, and the cursor steps once a bit.
+    // `spill` writes all of `out`.
     unsafe {
-        while let [[base, u32::MAX], rest @ ..] = bands {
-            let x = x.add(*base as usize);
-            for sum in &mut sums[..LANES / lanes] {
-                let mut gathered = T::splat(simd, T::default());
-                for (lane, entry) in slice::from_raw_parts_mut((&raw mut gathered).cast(), lanes).iter_mut().enumerate()
-                {
-                    *entry = *x.add((*columns.add(lane)).into() as usize);
-                }
-                *sum = T::fma(simd, T::load::<S>(values), gathered, *sum);
-                (values, columns) = (values.add(lanes), columns.add(lanes));
+        while let [[base, u32::MAX], later @ ..] = bands {
+            cursor.look_ahead();
+            for sum in &mut sums[..LANES / T::lanes::<S>()] {
+                cursor.take_register(simd, x.add(*base as usize), sum);
             }
-            bands = rest;
+            bands = later;
         }
         spill::<S, T>(&sums, out);
-        for &[base, mut mask] in bands {
-            let x = x.add(base as usize);
-            while mask != 0 {
-                let sum = out[mask.trailing_zeros() as usize].assume_init_mut();
-                *sum = T::apply(Arith::Fma, *values, *x.add((*columns).into() as usize), *sum);
-                (values, columns, mask) = (values.add(1), columns.add(1), mask & (mask - 1));
+        let out = &mut *out.as_mut_ptr().cast::<[T; LANES]>();
+        while let &[[base, mut mask], ref later @ ..] = bands {
+            cursor.look_ahead();
+            match mask.count_ones() {
+                1 => cursor.take_run::<1>(x, mask, &mut bands, out),
+                2 => cursor.take_run::<2>(x, mask, &mut bands, out),
+                3 => cursor.take_run::<3>(x, mask, &mut bands, out),
+                _ => {
+                    while mask != 0 {
+                        cursor.take(x.add(base as usize), &mut out[mask.trailing_zeros() as usize]);
+                        mask &= mask - 1;
+                    }
+                    bands = later;
+                }
             }
         }
     }

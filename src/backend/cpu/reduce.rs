@@ -2,9 +2,9 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::real::Real;
+use super::{binned, real::Real};
 use crate::ir::{
-    Arith, Dtype, Fold,
+    Dtype, Fold,
     accumulate::{LARGE, MEDIUM, NORM_LIMIT, NORM_SCALE, Partial, SMALL},
 };
 
@@ -83,32 +83,25 @@ impl<T: Real, const FOLD: u8> WithSimd for Total<'_, T, FOLD> {
             let short = Self::block(simd, a, b);
             total += match FOLD {
                 _ if short.is_finite() && (FOLD == SUM || short.abs() >= SHORT_FLOOR) => short,
-                SUM => fold_wide(a, a, 0.0, |sum, a, _| sum + a, |a, b| a + b),
-                _ => fold_wide(a, b, 0.0, |sum, a, b| sum + a * b, |a, b| a + b),
+                SUM => wide_sum(a, a, |a, _| a),
+                _ => wide_sum(a, b, |a, b| a * b),
             };
         }
         total
     }
 }
 
-/// Folds widened entries into several accumulators, and joins those.
+/// The sum of a function of the widened entries.
 #[inline(always)]
-fn fold_wide<T: Real>(
-    a: &[T],
-    b: &[T],
-    start: f64,
-    step: impl Fn(f64, f64, f64) -> f64,
-    join: impl Fn(f64, f64) -> f64,
-) -> f64 {
-    let mut folds = [start; WIDTH];
+fn wide_sum<T: Real>(a: &[T], b: &[T], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let mut sums = [0.0; WIDTH];
     let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<WIDTH>(), b.as_chunks::<WIDTH>());
     for (a, b) in a_chunks.iter().zip(b_chunks) {
         for lane in 0..WIDTH {
-            folds[lane] = step(folds[lane], a[lane].widen(), b[lane].widen());
+            sums[lane] += term(a[lane].widen(), b[lane].widen());
         }
     }
-    let whole = if a_chunks.is_empty() { start } else { folds.into_iter().fold(start, join) };
-    a_rest.iter().zip(b_rest).fold(whole, |fold, (a, b)| step(fold, a.widen(), b.widen()))
+    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| term(a.widen(), b.widen()))).sum()
 }
 
 #[inline]
@@ -123,35 +116,51 @@ pub(super) fn squares<T: Real>(arch: Arch, a: &[T]) -> (usize, f64) {
     const FLOOR: f64 = 1e-270;
     let sum = arch.dispatch(Total::<T, SQUARES>(a, a));
     match T::DTYPE {
-        Dtype::F64 if sum > NORM_LIMIT * NORM_LIMIT => (LARGE, scaled_squares(arch, a, 1.0 / NORM_SCALE)),
-        Dtype::F64 if sum < FLOOR => (SMALL, scaled_squares(arch, a, NORM_SCALE)),
+        Dtype::F64 if sum > NORM_LIMIT * NORM_LIMIT => (LARGE, arch.dispatch(ScaledSquares(a, 1.0 / NORM_SCALE))),
+        Dtype::F64 if sum < FLOOR => (SMALL, arch.dispatch(ScaledSquares(a, NORM_SCALE))),
         _ => (MEDIUM, sum),
     }
 }
 
-#[cold]
-fn scaled_squares<T: Real>(arch: Arch, a: &[T], scale: f64) -> f64 {
-    arch.dispatch(
-        #[inline(always)]
-        || fold_wide(a, a, 0.0, |sum, a, _| sum + (a * scale) * (a * scale), |a, b| a + b),
-    )
+/// The sum of the squares of the entries times a factor.
+struct ScaledSquares<'a, T>(&'a [T], f64);
+
+impl<T: Real> WithSimd for ScaledSquares<'_, T> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> f64 {
+        let Self(a, scale) = self;
+        wide_sum(a, a, |a, _| (a * scale) * (a * scale))
+    }
 }
 
-/// The least entry, or with a `sign` of -1 the least of the negated entries.
-fn least<T: Real>(arch: Arch, a: &[T], sign: f64) -> f64 {
-    let min = |a, b| Arith::Min.on_f64(a, b, 0.0);
-    arch.dispatch(
-        #[inline(always)]
-        || fold_wide(a, a, f64::INFINITY, |least, a, _| min(least, sign * a), min),
-    )
+/// The least of the entries times a sign, with -0 below +0, or NaN if any is.
+struct Least<'a, T>(&'a [T], f64);
+
+impl<T: Real> WithSimd for Least<'_, T> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> f64 {
+        // Maps bits to integers in the numbers' order, and back. A minimum of integers vectorises.
+        let flip = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
+        let (mut least, mut nan) = (f64::INFINITY.to_bits() as i64, false);
+        for entry in self.0 {
+            let term = self.1 * entry.widen();
+            least = least.min(flip(term.to_bits() as i64));
+            nan |= term.is_nan();
+        }
+        if nan { f64::NAN } else { f64::from_bits(flip(least) as u64) }
+    }
 }
 
 /// Adds the terms `a`, or for a dot product `a * b`. Other folds get `a` twice.
 pub(super) fn add_terms<T: Real>(arch: Arch, partial: &mut Partial, fold: Fold, reproducible: bool, a: &[T], b: &[T]) {
     match fold {
-        Fold::Min => partial.add(fold, reproducible, least(arch, a, 1.0), 0.0),
-        Fold::Max => partial.add(fold, reproducible, -least(arch, a, -1.0), 0.0),
-        _ if reproducible => a.iter().zip(b).for_each(|(a, b)| partial.add(fold, true, a.widen(), b.widen())),
+        Fold::Min => partial.add(fold, reproducible, arch.dispatch(Least(a, 1.0)), 0.0),
+        Fold::Max => partial.add(fold, reproducible, -arch.dispatch(Least(a, -1.0)), 0.0),
+        _ if reproducible => binned::add_terms(arch, partial, fold, a, b),
         Fold::Sum => partial.parts[0].plain += arch.dispatch(Total::<T, SUM>(a, a)),
         Fold::Dot => partial.parts[0].plain += dot(arch, a, b),
         Fold::Norm => {

@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{super::Compiled, every_cpu};
+use super::{
+    super::{Compiled, elementwise::OPS},
+    every_cpu,
+};
 use crate::{
     Element,
     ir::{
-        Arith::{self, *},
-        Array, Columns, Dtype, Fold, Input, Kernel, Node, Output, Pass, Reduction, Sink, Step, Store,
-        accumulate::Partial,
-        sliced,
+        Arith, Array, Columns, Dtype, Fold, Input, Kernel, Node, Output, Pass, Reduction, Sink, Step, Store,
+        accumulate::Partial, sliced,
     },
 };
 
-const OPS: [Arith; 16] =
-    [Copy, Neg, Abs, Sqrt, Add, Sub, Mul, Div, Scale, Min, Max, Less, LessEqual, Equal, Fma, Select];
 const FOLDS: [Fold; 5] = [Fold::Sum, Fold::Dot, Fold::Norm, Fold::Min, Fold::Max];
 /// The types of the arrays that a pass loads and stores.
 const TYPES: [Dtype; 4] = [Dtype::F32, Dtype::F32, Dtype::F64, Dtype::F64];
@@ -76,7 +75,7 @@ impl Case {
     }
 
     fn sum_of_products(&self, terms: impl Iterator<Item = (f64, f64)>) -> f64 {
-        terms.fold(0.0, |sum, (a, b)| evaluate(self.ty, Fma, [a, b, sum]))
+        terms.fold(0.0, |sum, (a, b)| evaluate(self.ty, Arith::Fma, [a, b, sum]))
     }
 
     fn product<T: Element>(&mut self) -> (Node, Vec<f64>) {
