@@ -2,7 +2,6 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
-use smallvec::{SmallVec, smallvec};
 
 use super::{
     Cpu,
@@ -28,7 +27,9 @@ impl<T: Real> WithSimd for Axpy<'_, T> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self(a, x, y) = self;
         let (len, lanes, factor) = (x.len().min(y.len()), T::lanes::<S>(), T::splat(simd, a));
-        let mut at = 0;
+        // Stores that straddle cache lines are slow, so a long loop starts where `y` is aligned.
+        let head = if len >= 512 { y.as_ptr().align_offset(size_of::<T::Reg<S>>()).min(lanes) } else { 0 };
+        let mut at = head;
         for registers in [8, 1] {
             while len - at >= registers * lanes {
                 for _ in 0..registers {
@@ -41,8 +42,8 @@ impl<T: Real> WithSimd for Axpy<'_, T> {
                 }
             }
         }
-        for (y, &x) in y[at..len].iter_mut().zip(&x[at..len]) {
-            *y = T::apply(Arith::Fma, a, x, *y);
+        for i in (0..head).chain(at..len) {
+            y[i] = T::apply(Arith::Fma, a, x[i], y[i]);
         }
     }
 }
@@ -94,11 +95,13 @@ impl Cpu {
     #[inline(never)]
     fn shared_dot<T: Real>(&self, parts: usize, x: &[T], y: &[T]) -> f64 {
         let (arch, piece) = (self.arch, share_of(x.len(), parts));
-        let mut sums: SmallVec<[f64; 64]> = smallvec![0.0; parts];
-        self.team.share(parts, &mut sums, 1, move |part, sum| {
-            sum[0] = reduce::dot(arch, piece_of(x, piece, part), piece_of(y, piece, part));
-        });
-        sums.iter().sum()
+        let mut sum = 0.0;
+        self.team.gather(
+            parts,
+            move |part, note| note[0] = reduce::dot(arch, piece_of(x, piece, part), piece_of(y, piece, part)),
+            |note| sum += note[0],
+        );
+        sum
     }
 
     /// The 2-norm, free of overflow and underflow.
@@ -107,7 +110,11 @@ impl Cpu {
         Ok(with_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
             1 => match reduce::squares::<R>(self.arch, cast_slice(x)) {
                 (MEDIUM, sum) => sum.sqrt(),
-                scaled => root(&[scaled]),
+                (size, sum) => {
+                    let mut partial = Partial::empty(Fold::Norm);
+                    partial.parts[size].plain = sum;
+                    partial.value(Fold::Norm)
+                }
             },
             parts => self.shared_norm::<R>(parts, cast_slice(x)),
         }))
@@ -116,15 +123,15 @@ impl Cpu {
     #[inline(never)]
     fn shared_norm<T: Real>(&self, parts: usize, x: &[T]) -> f64 {
         let (arch, piece) = (self.arch, share_of(x.len(), parts));
-        let mut sums: SmallVec<[(usize, f64); 64]> = smallvec![(MEDIUM, 0.0); parts];
-        self.team.share(parts, &mut sums, 1, move |part, sum| sum[0] = reduce::squares(arch, piece_of(x, piece, part)));
-        root(&sums)
+        let mut partial = Partial::empty(Fold::Norm);
+        self.team.gather(
+            parts,
+            move |part, note| {
+                let (size, sum) = reduce::squares(arch, piece_of(x, piece, part));
+                (note[0], note[1]) = (size as f64, sum);
+            },
+            |note| partial.parts[note[0] as usize].plain += note[1],
+        );
+        partial.value(Fold::Norm)
     }
-}
-
-/// The norm whose pieces have these results of [`reduce::squares`].
-fn root(sums: &[(usize, f64)]) -> f64 {
-    let mut partial = Partial::empty(Fold::Norm);
-    sums.iter().for_each(|&(part, sum)| partial.parts[part].plain += sum);
-    partial.value(Fold::Norm)
 }

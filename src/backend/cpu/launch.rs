@@ -1,7 +1,6 @@
 //! Runs the steps of a kernel. The calling thread does the scalar ones, and shares out each sweep.
 
 use std::{
-    ops::Range,
     slice,
     sync::{
         Arc,
@@ -15,12 +14,18 @@ use super::{
     Cpu, Words,
     pass::Sweep,
     program::Lowered,
+    range_of,
     real::{Real, with_type},
-    reduce, share_of,
+    reduce,
+    team::Note,
 };
 use crate::{
     Result,
-    ir::{Kernel, Node, Pass, Project, Scatter, Sink, Step, accumulate::Partial, status},
+    ir::{
+        Kernel, Node, Pass, Project, Scatter, Sink, Step,
+        accumulate::{Binned, Partial},
+        status,
+    },
 };
 
 /// A kernel made ready for the CPU.
@@ -37,10 +42,23 @@ impl Compiled {
     }
 }
 
-/// The positions of `part`, when `len` are cut into `parts`.
-fn range_of(len: usize, parts: usize, part: usize) -> Range<usize> {
-    let piece = share_of(len, parts);
-    (part * piece).min(len)..((part + 1) * piece).min(len)
+type Partials = SmallVec<[Partial; Kernel::MAX_REDUCTIONS]>;
+
+/// Puts a note's `k`th partial. Default mode uses no bins, and leaving them out saves cache lines.
+fn write_partial(note: &mut Note, k: usize, partial: &Partial, reproducible: bool) {
+    if reproducible {
+        bytemuck::cast_slice_mut(note)[k] = *partial;
+    } else {
+        note.as_chunks_mut().0[k] = partial.parts.map(|part| part.plain);
+    }
+}
+
+fn read_partial(note: &Note, k: usize, reproducible: bool) -> Partial {
+    if reproducible {
+        bytemuck::cast_slice(note)[k]
+    } else {
+        Partial { parts: note.as_chunks().0[k].map(|plain| Binned { plain, ..Binned::default() }) }
+    }
 }
 
 /// The size of a vector on which an axpy takes about as long as this step.
@@ -161,25 +179,29 @@ impl Launch<'_> {
         let Self { cpu, words, reproducible, .. } = *self;
         let sweep =
             Sweep { arch: cpu.arch, pass, program: lowered.program(words.0), words, vars: &self.vars, reproducible };
-        let (len, width) = (words.count(pass.len), pass.reductions.len());
-        let mut partials = SmallVec::<[Partial; 32]>::new();
-        for _ in 0..parts {
-            partials.extend(pass.reductions.iter().map(|reduction| Partial::empty(reduction.fold)));
+        let empty = || pass.reductions.iter().map(|reduction| Partial::empty(reduction.fold));
+        let mut totals: Partials = empty().collect();
+        if parts == 1 {
+            // SAFETY: no other thread takes part.
+            unsafe { with_type!(pass.ty, T => sweep.run::<T>(0..words.count(pass.len), &mut totals)) };
+        } else {
+            let job = move |part, note: &mut Note| {
+                let mut own: Partials = empty().collect();
+                // SAFETY: the parts' ranges are disjoint.
+                unsafe { with_type!(pass.ty, T => sweep.run::<T>(sweep.range_of(parts, part), &mut own)) };
+                own.iter().enumerate().for_each(|(k, partial)| write_partial(note, k, partial, reproducible));
+            };
+            cpu.team.gather(parts, job, |note| {
+                for (k, (total, reduction)) in totals.iter_mut().zip(&pass.reductions).enumerate() {
+                    total.merge(reduction.fold, &read_partial(note, k, reproducible));
+                }
+            });
         }
-        cpu.team.share(parts, &mut partials, width, move |part, partials| {
-            // Neighbouring parts' results share cache lines, so each thread adds to a copy.
-            let mut own = SmallVec::<[Partial; Kernel::MAX_REDUCTIONS]>::from_slice(partials);
-            // SAFETY: the parts' ranges are disjoint.
-            unsafe { with_type!(pass.ty, T => sweep.run::<T>(range_of(len, parts, part), &mut own)) };
-            partials.copy_from_slice(&own);
-        });
-        for (k, reduction) in pass.reductions.iter().enumerate() {
-            let mut total = partials[k];
-            (1..parts).for_each(|part| total.merge(reduction.fold, &partials[part * width + k]));
+        for (total, reduction) in totals.iter().zip(&pass.reductions) {
             match reduction.sink {
                 Sink::Var(var) => self.vars[var] = total.value(reduction.fold),
                 // SAFETY: the launch has a partial there.
-                Sink::Partial(at) => unsafe { *words.pointer(at) = total },
+                Sink::Partial(at) => unsafe { *words.pointer(at) = *total },
             }
         }
     }
@@ -192,7 +214,7 @@ impl Launch<'_> {
         // SAFETY: the launch has this table.
         let (targets, rest) = unsafe { words.array::<u32>(scatter.table) }.split_at(groups);
         let (starts, sources) = rest.split_at(groups + 1);
-        self.cpu.team.share(parts, &mut [(); 0], 0, move |part, _| {
+        let job = move |part, _: &mut Note| {
             let (source, target) = (words.pointer::<T>(scatter.source.at), words.pointer::<T>(scatter.target.at));
             for group in range_of(groups, parts, part) {
                 // SAFETY: the table's indices lie in their arrays, and no two groups have one target.
@@ -204,7 +226,8 @@ impl Launch<'_> {
                     }
                 }
             }
-        });
+        };
+        self.cpu.team.gather(parts, job, |_| ());
     }
 
     unsafe fn project<T: Real>(&self, project: &Project, parts: usize) {
@@ -213,24 +236,25 @@ impl Launch<'_> {
         let (arch, words) = (self.cpu.arch, self.words);
         let [len, count, stride] =
             [project.len, project.columns.count, project.columns.stride].map(|at| words.count(at));
-        let mut sums: SmallVec<[f64; 512]> = smallvec![0.0; parts * count];
-        self.cpu.team.share(parts, &mut sums, count, move |part, sums| {
+        let job = move |part, note: &mut Note| {
             let range = range_of(len, parts, part);
-            let mut own = SmallVec::<[f64; Project::MAX_COLUMNS]>::from_slice(sums);
+            let mut sums = [0.0; Project::MAX_COLUMNS];
             for start in range.clone().step_by(BLOCK) {
                 // SAFETY: `x` and each column have `len` entries.
                 let window = |at, offset: usize| unsafe {
                     slice::from_raw_parts(words.pointer::<T>(at).add(offset + start), BLOCK.min(range.end - start))
                 };
-                for (j, sum) in own.iter_mut().enumerate() {
+                for (j, sum) in sums[..count].iter_mut().enumerate() {
                     *sum += reduce::dot(arch, window(project.columns.at, j * stride), window(project.x, 0));
                 }
             }
-            sums.copy_from_slice(&own);
-        });
-        for j in 0..count {
+            note[..count].copy_from_slice(&sums[..count]);
+        };
+        let mut totals = [0.0; Project::MAX_COLUMNS];
+        self.cpu.team.gather(parts, job, |note| (0..count).for_each(|j| totals[j] += note[j]));
+        for (j, &total) in totals[..count].iter().enumerate() {
             // SAFETY: `out` has an entry for each column.
-            unsafe { *words.pointer::<T>(project.out).add(j) = T::narrow(sums[j..].iter().step_by(count).sum()) };
+            unsafe { *words.pointer::<T>(project.out).add(j) = T::narrow(total) };
         }
     }
 }

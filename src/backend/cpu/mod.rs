@@ -13,21 +13,19 @@ mod team;
 #[cfg(test)]
 mod tests;
 
-use std::{num::NonZero, ptr, slice, sync::LazyLock, thread};
+use std::{num::NonZero, ops::Range, ptr, slice, sync::LazyLock, thread};
 
 pub(crate) use launch::Compiled;
 use pulp::Arch;
-use team::Team;
+use team::{MAX_THREADS, Team};
 
 use crate::{
     Error, Result,
     ir::{Arg, Array, sliced::LANES},
 };
 
-/// The most threads that can be asked for.
-const MAX_THREADS: usize = 4096;
 /// The fewest bytes of a vector for which one more thread pays.
-const GRAIN: usize = 32 << 10;
+const GRAIN: usize = 48 << 10;
 
 /// A set of threads, and the instructions that they use.
 pub(crate) struct Cpu {
@@ -75,6 +73,12 @@ impl Cpu {
 /// The length of all but the last of `parts` pieces: whole slices of a matrix, and so whole cache lines.
 fn share_of(len: usize, parts: usize) -> usize {
     len.div_ceil(parts).next_multiple_of(LANES)
+}
+
+/// The positions of `part`, when `len` are cut into equal `parts`.
+fn range_of(len: usize, parts: usize, part: usize) -> Range<usize> {
+    let piece = share_of(len, parts);
+    (part * piece).min(len)..((part + 1) * piece).min(len)
 }
 
 /// The words of a launch.

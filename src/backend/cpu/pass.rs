@@ -10,10 +10,15 @@ use super::{
     elementwise::{self, CHUNK, Operand},
     product::Product,
     program::{Place, Program},
+    range_of,
     real::{Real, with_type},
     reduce,
 };
-use crate::ir::{Node, Pass, accumulate::Partial, sliced::LANES};
+use crate::ir::{
+    Node, Pass,
+    accumulate::Partial,
+    sliced::{self, LANES},
+};
 
 /// The most positions in a block.
 const BLOCK: usize = 512;
@@ -45,6 +50,22 @@ struct Block<'a, T> {
 }
 
 impl Sweep<'_> {
+    /// The positions of `part`. With a sparse product, each part gets about as many of its entries.
+    ///
+    /// # Safety
+    /// As for [`Cpu::run`](super::Cpu::run).
+    pub unsafe fn range_of(self, parts: usize, part: usize) -> Range<usize> {
+        let len = self.words.count(self.pass.len);
+        let matrix = self.pass.nodes.iter().find_map(|node| match *node {
+            // SAFETY: the launch has this pattern.
+            Node::Product { pattern, values, .. } => Some((unsafe { self.words.array(pattern) }, values)),
+            _ => None,
+        });
+        let Some((pattern, values)) = matrix else { return range_of(len, parts, part) };
+        let cut = |part| sliced::balanced_cut(pattern, len, self.words.count(values.len), parts, part);
+        cut(part)..cut(part + 1)
+    }
+
     /// Runs the positions in `range`, which starts at a multiple of [`LANES`], and adds to `partials`.
     ///
     /// # Safety

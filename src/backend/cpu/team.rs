@@ -10,12 +10,12 @@
 
 use std::{
     cell::UnsafeCell,
-    hint,
+    hint, mem,
     panic::{self, AssertUnwindSafe},
     process,
     sync::{
         Arc,
-        atomic::{AtomicU8, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -24,77 +24,143 @@ use std::{
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::ir::{Kernel, accumulate::Partial};
+
+/// The most threads in a team.
+pub(super) const MAX_THREADS: usize = 4096;
 /// How often a waiting thread looks before it starts to yield its core between looks.
-const SPINS: u32 = 256;
+const SPINS: u32 = 512;
 /// How long a worker stays seated without work.
 const LINGER: Duration = Duration::from_millis(1);
 
-const VACANT: u8 = 0;
-const IDLE: u8 = 1;
-const POSTED: u8 = 2;
-const TAKEN: u8 = 3;
+/// What a part reports. It starts with unspecified numbers, and only the cache lines in use travel.
+pub(super) type Note = [f64; NOTE];
+const NOTE: usize = Kernel::MAX_REDUCTIONS * size_of::<Partial>() / size_of::<f64>();
 
-type Job<'a> = &'a (dyn Fn(usize) + Sync);
+type Job<'a> = &'a (dyn Fn(usize, &mut Note) + Sync);
 
-/// Where one worker gets its part. It fills a pair of cache lines, which prefetchers move together.
-#[repr(align(128))]
-struct Seat {
-    state: AtomicU8,
-    job: UnsafeCell<Job<'static>>,
-}
-
-// SAFETY: the leader writes `job` only while the seat is vacant or idle, and the worker reads it only
-// after it has moved the seat from posted to taken.
-unsafe impl Sync for Seat {}
-
-impl Seat {
-    fn shift(&self, from: u8, to: u8) -> bool {
-        self.state.compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire).is_ok()
-    }
-
-    fn serve(&self, part: usize) {
-        loop {
-            let mut quiet_since = None;
-            wait_until(
-                || self.state.load(Ordering::Relaxed) == POSTED,
-                || quiet_since.get_or_insert_with(Instant::now).elapsed() < LINGER,
-            );
-            if self.shift(POSTED, TAKEN) {
-                // SAFETY: the leader keeps the job alive, and leaves the cell alone, until the seat is idle.
-                unsafe { (*self.job.get())(part) };
-                self.state.store(IDLE, Ordering::Release);
-            } else if quiet_since.is_some_and(|since| since.elapsed() >= LINGER) && self.shift(IDLE, VACANT) {
-                return;
-            }
-        }
-    }
-}
-
-/// Spins until `ready`. After a while it yields between looks, for as long as it is `patient`.
-fn wait_until(ready: impl Fn() -> bool, mut patient: impl FnMut() -> bool) {
+/// Spins until `ready`, which it returns. After a while it yields between looks, as long as it is `patient`.
+fn wait_until(ready: impl Fn() -> bool, mut patient: impl FnMut() -> bool) -> bool {
     for _ in 0..SPINS {
         if ready() {
-            return;
+            return true;
         }
         hint::spin_loop();
     }
-    while !ready() && patient() {
+    while patient() {
+        if ready() {
+            return true;
+        }
         thread::yield_now();
+    }
+    false
+}
+
+/// Names a job: a serial number, and below it the number of its last part.
+#[derive(Clone, Copy)]
+struct Ticket(u64);
+
+impl Ticket {
+    const SERIAL: u64 = MAX_THREADS as u64;
+
+    fn next(self, parts: usize) -> Self {
+        Self(self.claimed() + Self::SERIAL + parts as u64 - 1)
+    }
+
+    fn has(self, part: usize) -> bool {
+        part as u64 <= self.0 % Self::SERIAL
+    }
+
+    /// The progress of a seat whose part of this job someone has begun.
+    fn claimed(self) -> u64 {
+        self.0 - self.0 % Self::SERIAL
+    }
+
+    fn finished(self) -> u64 {
+        self.claimed() + 1
+    }
+}
+
+/// The one cache line that all workers watch, so that starting many takes no longer than starting one.
+#[repr(align(128))]
+struct Notice {
+    ticket: AtomicU64,
+    job: UnsafeCell<Job<'static>>,
+}
+
+/// Where one part is claimed and answered. A short note shares a cache line with the word that announces it.
+#[repr(C, align(128))]
+struct Seat {
+    progress: AtomicU64,
+    note: UnsafeCell<Note>,
+}
+
+struct Board {
+    notice: Notice,
+    seats: Vec<Seat>,
+    /// Whether each seat has a worker, or one on its way.
+    manned: Vec<AtomicBool>,
+}
+
+// SAFETY: the leader writes the job only while every part is finished. A note is written by the one
+// thread that claimed its part, and read by the leader after that part is finished.
+unsafe impl Sync for Board {}
+
+impl Board {
+    fn ticket(&self) -> Ticket {
+        Ticket(self.notice.ticket.load(Ordering::SeqCst))
+    }
+
+    fn is_open(&self, ticket: Ticket, part: usize) -> bool {
+        ticket.has(part) && self.seats[part].progress.load(Ordering::Relaxed) < ticket.claimed()
+    }
+
+    /// Runs a part of the ticket's job, unless someone else has claimed it.
+    fn attempt(&self, ticket: Ticket, part: usize) {
+        let seat = &self.seats[part];
+        if ticket.has(part) && seat.progress.fetch_max(ticket.claimed(), Ordering::AcqRel) < ticket.claimed() {
+            // SAFETY: the claim makes the note ours, and the leader keeps the job posted until we finish.
+            unsafe { (*self.notice.job.get())(part, &mut *seat.note.get()) };
+            seat.progress.store(ticket.finished(), Ordering::Release);
+        }
+    }
+
+    fn serve(&self, part: usize) {
+        let mut done = 0;
+        loop {
+            let mut quiet_since = None;
+            let fresh = || matches!(self.ticket(), ticket if ticket.0 > done && ticket.has(part));
+            if !wait_until(fresh, || quiet_since.get_or_insert_with(Instant::now).elapsed() < LINGER) {
+                self.manned[part].store(false, Ordering::SeqCst);
+                // A job posted just now may have counted on this worker.
+                if !fresh() || self.manned[part].swap(true, Ordering::SeqCst) {
+                    return;
+                }
+            }
+            let ticket = self.ticket();
+            self.attempt(ticket, part);
+            done = ticket.0;
+        }
     }
 }
 
 struct Crew {
     /// `None` if the system refused the threads.
     pool: Option<ThreadPool>,
-    seats: Vec<Arc<Seat>>,
+    board: Arc<Board>,
+    latest: Ticket,
     process: u32,
 }
 
 impl Crew {
-    fn new(workers: usize) -> Self {
-        let pool = ThreadPoolBuilder::new().num_threads(workers).thread_name(|n| format!("ambivec-{n}")).build().ok();
-        let seat = |_| Arc::new(Seat { state: AtomicU8::new(VACANT), job: UnsafeCell::new(&|_| ()) });
-        Self { pool, seats: (0..workers).map(seat).collect(), process: process::id() }
+    fn new(threads: usize) -> Self {
+        let pool = ThreadPoolBuilder::new().num_threads(threads - 1).thread_name(|n| format!("ambivec-{n}")).build();
+        let board = Board {
+            notice: Notice { ticket: AtomicU64::new(0), job: UnsafeCell::new(&|_, _| ()) },
+            seats: (0..threads).map(|_| Seat { progress: AtomicU64::new(0), note: [0.0; NOTE].into() }).collect(),
+            manned: (0..threads).map(|_| AtomicBool::new(false)).collect(),
+        };
+        Self { pool: pool.ok(), board: Arc::new(board), latest: Ticket(0), process: process::id() }
     }
 
     /// A forked child has none of the pool's threads, and may have its locks in any state.
@@ -102,41 +168,41 @@ impl Crew {
         self.process != process::id()
     }
 
-    fn run(&self, parts: usize, job: Job<'_>) {
-        let seats = &self.seats[..parts - 1];
-        // SAFETY: only the lifetime changes, and no seat is posted or taken when this function ends.
-        let lent = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
-        for (seat, part) in seats.iter().zip(1..) {
-            // SAFETY: there is one leader at a time, and the last one left every seat idle or vacant.
-            unsafe { *seat.job.get() = lent };
-            if seat.state.swap(POSTED, Ordering::AcqRel) == VACANT
-                && !self.forked()
-                && let Some(pool) = &self.pool
-            {
-                let seat = Arc::clone(seat);
-                pool.spawn(move || seat.serve(part));
-            }
-        }
-        let own_work = || {
-            job(0);
-            for (seat, part) in seats.iter().zip(1..) {
-                if seat.state.load(Ordering::Relaxed) == POSTED && seat.shift(POSTED, IDLE) {
-                    job(part);
+    fn run(&mut self, parts: usize, job: Job<'_>, read: &mut dyn FnMut(&Note)) {
+        self.latest = self.latest.next(parts);
+        let (board, ticket) = (&self.board, self.latest);
+        let seats = &board.seats[..parts];
+        // SAFETY: every part of the last job is finished. Only the lifetime changes, and this function
+        // does not end before every part of this job is finished too.
+        unsafe { *board.notice.job.get() = mem::transmute::<Job<'_>, Job<'static>>(job) };
+        board.notice.ticket.store(ticket.0, Ordering::SeqCst);
+        let lead = || {
+            for (part, manned) in board.manned[..parts].iter().enumerate().skip(1) {
+                if !manned.load(Ordering::SeqCst)
+                    && !manned.swap(true, Ordering::SeqCst)
+                    && !self.forked()
+                    && let Some(pool) = &self.pool
+                {
+                    let board = Arc::clone(board);
+                    pool.spawn(move || board.serve(part));
                 }
             }
+            (0..parts).filter(|&part| board.is_open(ticket, part)).for_each(|part| board.attempt(ticket, part));
         };
         // Unwinding would free what the workers still use. Rayon aborts on a worker's panic likewise.
-        panic::catch_unwind(AssertUnwindSafe(own_work)).unwrap_or_else(|_| process::abort());
+        panic::catch_unwind(AssertUnwindSafe(lead)).unwrap_or_else(|_| process::abort());
         for seat in seats {
-            wait_until(|| seat.state.load(Ordering::Acquire) != TAKEN, || true);
+            wait_until(|| seat.progress.load(Ordering::Acquire) == ticket.finished(), || true);
         }
+        // SAFETY: every part is finished, so nothing writes the notes.
+        seats.iter().for_each(|seat| read(unsafe { &*seat.note.get() }));
     }
 }
 
 impl Drop for Crew {
     fn drop(&mut self) {
         if self.forked() {
-            std::mem::forget(self.pool.take());
+            mem::forget(self.pool.take());
         }
     }
 }
@@ -159,26 +225,34 @@ impl Team {
         Self { threads, crew: Mutex::new(None) }
     }
 
+    #[inline]
     pub fn threads(&self) -> usize {
         self.threads
     }
 
-    /// Calls `job` once for each of `parts`, at most one to a thread, with its `piece` entries of `out`.
-    /// The last pieces may be short or empty. Part `k` goes to the same thread each time, if it is free.
-    pub fn share<R: Send>(&self, parts: usize, out: &mut [R], piece: usize, job: impl Fn(usize, &mut [R]) + Sync) {
-        let (pieces, len) = (Pieces(out.as_mut_ptr()), out.len());
-        let job = move |part: usize| {
-            let pieces = &pieces;
-            let start = (part * piece).min(len);
-            // SAFETY: the piece lies inside `out`, apart from all others, and each part runs once.
-            job(part, unsafe { std::slice::from_raw_parts_mut(pieces.0.add(start), piece.min(len - start)) });
-        };
+    /// Calls `job` for each of `parts`, which are no more than the threads, and `read` on their notes in order.
+    /// Part `k` goes to the same thread each time, if that thread is free.
+    pub fn gather(&self, parts: usize, job: impl Fn(usize, &mut Note) + Sync, mut read: impl FnMut(&Note)) {
         if parts > 1
             && let Some(mut crew) = self.crew.try_lock()
         {
-            crew.get_or_insert_with(|| Crew::new(self.threads - 1)).run(parts, &job);
-        } else {
-            (0..parts).for_each(job);
+            return crew.get_or_insert_with(|| Crew::new(self.threads)).run(parts, &job, &mut read);
         }
+        let mut note = [0.0; NOTE];
+        for part in 0..parts {
+            job(part, &mut note);
+            read(&note);
+        }
+    }
+
+    /// Calls `job` for each of `parts`, with its `piece` entries of `out`. The last may be short or empty.
+    pub fn share<R: Send>(&self, parts: usize, out: &mut [R], piece: usize, job: impl Fn(usize, &mut [R]) + Sync) {
+        let (pieces, len) = (Pieces(out.as_mut_ptr()), out.len());
+        let job = move |part: usize, _: &mut Note| {
+            let (pieces, start) = (&pieces, (part * piece).min(len));
+            // SAFETY: the piece lies inside `out`, apart from all others, and each part runs once.
+            job(part, unsafe { std::slice::from_raw_parts_mut(pieces.0.add(start), piece.min(len - start)) });
+        };
+        self.gather(parts, job, |_| ());
     }
 }

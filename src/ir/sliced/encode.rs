@@ -169,7 +169,7 @@ pub(crate) fn encode<'a, T: Element>(
 #[cfg(test)]
 pub(crate) mod tests {
     use super::{
-        super::{Slice, each_entry},
+        super::{Slice, balanced_cut, each_entry},
         *,
     };
 
@@ -224,6 +224,14 @@ pub(crate) mod tests {
         let (columns, entries): (Vec<u32>, _) = ((0..5000).collect(), vec![1.0; 5000]);
         let (_, values) = encode(32, |row| if row == 3 { (&columns[..], &entries[..]) } else { (&[], &[]) }).unwrap();
         assert_eq!(values, entries);
+    }
+
+    #[test]
+    fn cuts_share_out_entries_rather_than_rows() {
+        let (columns, entries): (Vec<u32>, _) = ((0..200).collect(), [1.0; 200]);
+        let len = |row| if row < 128 { 200 } else { 0 };
+        let (pattern, values) = encode(1000, |row| (&columns[..len(row)], &entries[..len(row)])).unwrap();
+        assert_eq!([0, 1, 2].map(|part| balanced_cut(&pattern, 1000, values.len(), 2, part)), [0, 96, 1000]);
     }
 
     #[test]

@@ -60,6 +60,24 @@ impl<'a> Slice<'a> {
     }
 }
 
+/// The first row of `part`, when a matrix with this many stored values is cut into `parts` of about equal
+/// work. It starts a slice, or is `rows`.
+pub(crate) fn balanced_cut(pattern: &[u32], rows: usize, values: usize, parts: usize, part: usize) -> usize {
+    /// A row costs about as much as this many entries, with the vector work that goes with it.
+    const ROW: usize = 4;
+    let (mut low, mut high) = (0, rows.div_ceil(LANES));
+    let goal = (values + ROW * LANES * high).div_ceil(parts) * part;
+    while low < high {
+        let middle = low.midpoint(high);
+        if Slice::at(pattern, middle).values + ROW * LANES * middle < goal {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    rows.min(low * LANES)
+}
+
 /// Visits the row, the column and the position in the values of each entry, row by row in stored order.
 pub(crate) fn each_entry(pattern: &[u32], rows: usize, mut visit: impl FnMut(usize, u32, usize)) {
     for index in 0..rows.div_ceil(LANES) {

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::{
     super::{Compiled, elementwise::OPS},
-    every_cpu,
+    LONG, every_cpu,
 };
 use crate::{
     Element,
@@ -159,7 +159,7 @@ fn random_passes_match_a_plain_evaluator() {
             let mut rng = Rng::with_seed(seed);
             let len = match seed % 30 {
                 0 => 0,
-                1 => rng.usize(13_000..14_000),
+                1 => LONG,
                 2..6 => rng.usize(500..1200),
                 _ => rng.usize(..140),
             };

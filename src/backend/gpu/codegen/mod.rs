@@ -193,7 +193,10 @@ fn finish_sweep(out: &mut Writer, index: usize, step: &Step, whole_loop: bool) {
             pass::collect(out, index, pass);
             if whole_loop {
                 // A quick block may deposit again while a slow one still collects: take turns between halves.
-                line!(out, "partials = scratch->partials + (partials == scratch->partials ? AV_PARTIAL_WORDS / 2 : 0);");
+                line!(
+                    out,
+                    "partials = scratch->partials + (partials == scratch->partials ? AV_PARTIAL_WORDS / 2 : 0);"
+                );
             }
         }
         Step::Project(project) => {

@@ -90,7 +90,10 @@ fn value(pass: &Pass, node: &Node) -> (bool, String) {
         }
         Node::Combine { columns, weights } => {
             let (stride, count) = (columns.stride, columns.count);
-            (true, format!("av_combine({}, a.w[{stride}], (u32)a.w[{count}], {}, i)", typed(columns.at), typed(weights)))
+            (
+                true,
+                format!("av_combine({}, a.w[{stride}], (u32)a.w[{count}], {}, i)", typed(columns.at), typed(weights)),
+            )
         }
     }
 }
