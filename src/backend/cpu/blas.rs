@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// `y = fma(a, x, y)`
-pub(super) struct Axpy<'a, T>(pub T, pub &'a [T], pub &'a mut [T]);
+struct Axpy<'a, T>(T, &'a [T], &'a mut [T]);
 
 impl<T: Real> WithSimd for Axpy<'_, T> {
     type Output = ();

@@ -98,3 +98,29 @@ pub(super) unsafe fn convert<From: Real, To: Real>(arch: Arch, out: *mut To, fro
         arch.dispatch(Convert(out, from, len));
     }
 }
+
+/// `sum += weights[j] * columns[j]`, by fused multiply-adds in order. Several columns at once keep more
+/// cache lines in flight than one.
+pub(super) struct AddColumns<'a, T, const N: usize> {
+    pub sum: &'a mut [T],
+    pub terms: [(T, &'a [T]); N],
+}
+
+impl<T: Real, const N: usize> WithSimd for AddColumns<'_, T, N> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { sum, mut terms } = self;
+        for (_, column) in &mut terms {
+            *column = &column[..sum.len()];
+        }
+        for (i, sum) in sum.iter_mut().enumerate() {
+            let mut value = *sum;
+            for (weight, column) in terms {
+                value = T::apply(Arith::Fma, column[i], weight, value);
+            }
+            *sum = value;
+        }
+    }
+}

@@ -180,7 +180,8 @@ impl Launch<'_> {
         let sweep =
             Sweep { arch: cpu.arch, pass, program: lowered.program(words.0), words, vars: &self.vars, reproducible };
         let empty = || pass.reductions.iter().map(|reduction| Partial::empty(reduction.fold));
-        let mut totals: Partials = empty().collect();
+        let mut totals = Partials::new();
+        totals.extend(empty());
         if parts == 1 {
             // SAFETY: no other thread takes part.
             unsafe { with_type!(pass.ty, T => sweep.run::<T>(0..words.count(pass.len), &mut totals)) };
@@ -231,8 +232,8 @@ impl Launch<'_> {
     }
 
     unsafe fn project<T: Real>(&self, project: &Project, parts: usize) {
-        /// So many entries of `x` stay in the L1 cache while the columns stream past.
-        const BLOCK: usize = 1024;
+        /// So many entries of `x` stay in the L2 cache while the columns stream past.
+        const BLOCK: usize = 8192;
         let (arch, words) = (self.cpu.arch, self.words);
         let [len, count, stride] =
             [project.len, project.columns.count, project.columns.stride].map(|at| words.count(at));

@@ -6,8 +6,7 @@ use pulp::Arch;
 
 use super::{
     Words,
-    blas::Axpy,
-    elementwise::{self, CHUNK, Operand},
+    elementwise::{self, AddColumns, CHUNK, Operand},
     product::Product,
     program::{Place, Program},
     range_of,
@@ -161,15 +160,15 @@ impl<T: Real> Block<'_, T> {
                     ));
                 }
                 Node::Combine { columns, weights } => {
-                    let sum = filled(0.0);
-                    for j in 0..words.count(columns.count) {
+                    let (sum, count) = (filled(0.0), words.count(columns.count));
+                    let term = |j: usize| {
                         let column = self.window::<T>(columns.at).add(j * words.count(columns.stride));
-                        arch.dispatch(Axpy(
-                            *words.pointer::<T>(weights).add(j),
-                            slice::from_raw_parts(column, len),
-                            sum,
-                        ));
+                        (*words.pointer::<T>(weights).add(j), slice::from_raw_parts(column, len))
+                    };
+                    for j in (0..count / 4).map(|group| 4 * group) {
+                        arch.dispatch(AddColumns { sum, terms: [j, j + 1, j + 2, j + 3].map(term) });
                     }
+                    (count / 4 * 4..count).for_each(|j| arch.dispatch(AddColumns { sum, terms: [term(j)] }));
                 }
             }
         }
