@@ -11,7 +11,7 @@ mod real;
 mod reduce;
 mod team;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::{num::NonZero, ops::Range, ptr, slice, sync::LazyLock, thread};
 

@@ -1,4 +1,4 @@
-mod passes;
+pub(crate) mod passes;
 
 use super::*;
 use crate::{

@@ -152,74 +152,67 @@ impl Case {
     }
 }
 
+/// Makes a pass from the seed, and checks what `run` leaves in the buffers that the words point to.
+pub(crate) fn check_random_pass(seed: u64, device: &str, run: impl FnOnce(&Arc<Kernel>, &[u64], &mut [Vec<u64>])) {
+    let mut rng = Rng::with_seed(seed);
+    let len = match seed % 30 {
+        0 => 0,
+        1 => LONG,
+        2..6 => rng.usize(500..1200),
+        _ => rng.usize(..140),
+    };
+    let (ty, wild, kernel) =
+        (TYPES[rng.usize(..4)], rng.bool(), Kernel { reproducible: rng.bool(), ..Kernel::default() });
+    let mut case =
+        Case { rng: rng.fork(), ty, len, wild, kernel, words: vec![], buffers: vec![], nodes: vec![], values: vec![] };
+    let mut arrays = TYPES.map(|ty| case.vector(ty, len));
+    let nodes = if seed % 30 == 7 { 900 } else { rng.usize(1..12) };
+    (0..nodes).for_each(|_| case.add_node(&arrays));
+
+    let mut stores = Vec::new();
+    for ((array, expected), ty) in arrays.iter_mut().zip(TYPES) {
+        if rng.bool() {
+            let value = rng.usize(..nodes);
+            stores.push(Store { at: array.at, ty, value });
+            *expected = case.values[value].iter().map(|&value| round(ty, value)).collect();
+        }
+    }
+    let mut reductions = Vec::new();
+    case.kernel.vars = case.kernel.inputs.len();
+    for _ in 0..rng.usize(..4) {
+        let (fold, a, var) = (FOLDS[rng.usize(..5)], rng.usize(..nodes), case.kernel.vars);
+        let terms = [a, if fold == Fold::Dot { rng.usize(..nodes) } else { a }];
+        reductions.push(Reduction { fold, terms, sink: Sink::Var(var) });
+        let cell = case.place(&[0.0]).at;
+        case.kernel.outputs.push(Output { var, cell, mailbox: None });
+        case.kernel.vars += 1;
+    }
+    let pass = Pass { ty, len: arrays[0].0.len, nodes: case.nodes.clone(), stores, reductions: reductions.clone() };
+    case.kernel.steps.push(Step::Pass(pass));
+
+    run(&Arc::new(case.kernel.clone()), &case.words, &mut case.buffers);
+
+    for (((_, expected), ty), buffer) in arrays.iter().zip(TYPES).zip(&case.buffers) {
+        for (i, &expected) in expected.iter().enumerate() {
+            let narrow = bytemuck::cast_slice::<_, f32>(buffer)[i];
+            let found = if ty == Dtype::F32 { narrow.into() } else { f64::from_bits(buffer[i]) };
+            assert!(same(found, expected), "seed {seed}, {device}: {found} for {expected} at {i}");
+        }
+    }
+    let cells = &case.buffers[case.buffers.len() - reductions.len()..];
+    for (reduction, cell) in reductions.iter().zip(cells) {
+        case.check_reduction(reduction, f64::from_bits(cell[0]));
+    }
+}
+
 #[test]
 fn random_passes_match_a_plain_evaluator() {
     for cpu in every_cpu() {
         for seed in 0..150 {
-            let mut rng = Rng::with_seed(seed);
-            let len = match seed % 30 {
-                0 => 0,
-                1 => LONG,
-                2..6 => rng.usize(500..1200),
-                _ => rng.usize(..140),
-            };
-            let (ty, wild, kernel) =
-                (TYPES[rng.usize(..4)], rng.bool(), Kernel { reproducible: rng.bool(), ..Kernel::default() });
-            let mut case = Case {
-                rng: rng.fork(),
-                ty,
-                len,
-                wild,
-                kernel,
-                words: vec![],
-                buffers: vec![],
-                nodes: vec![],
-                values: vec![],
-            };
-            let mut arrays = TYPES.map(|ty| case.vector(ty, len));
-            let nodes = if seed % 30 == 7 { 900 } else { rng.usize(1..12) };
-            (0..nodes).for_each(|_| case.add_node(&arrays));
-
-            let mut stores = Vec::new();
-            for ((array, expected), ty) in arrays.iter_mut().zip(TYPES) {
-                if rng.bool() {
-                    let value = rng.usize(..nodes);
-                    stores.push(Store { at: array.at, ty, value });
-                    *expected = case.values[value].iter().map(|&value| round(ty, value)).collect();
-                }
-            }
-            let mut reductions = Vec::new();
-            case.kernel.vars = case.kernel.inputs.len();
-            for _ in 0..rng.usize(..4) {
-                let (fold, a, var) = (FOLDS[rng.usize(..5)], rng.usize(..nodes), case.kernel.vars);
-                let terms = [a, if fold == Fold::Dot { rng.usize(..nodes) } else { a }];
-                reductions.push(Reduction { fold, terms, sink: Sink::Var(var) });
-                let cell = case.place(&[0.0]).at;
-                case.kernel.outputs.push(Output { var, cell, mailbox: None });
-                case.kernel.vars += 1;
-            }
-            let pass =
-                Pass { ty, len: arrays[0].0.len, nodes: case.nodes.clone(), stores, reductions: reductions.clone() };
-            case.kernel.steps.push(Step::Pass(pass));
-
-            // SAFETY: the words point into `case.buffers`, which are as long as the kernel needs.
-            unsafe { cpu.run(&Compiled::new(&Arc::new(case.kernel.clone())), &case.words).unwrap() };
-
-            for (((_, expected), ty), buffer) in arrays.iter().zip(TYPES).zip(&case.buffers) {
-                for (i, &expected) in expected.iter().enumerate() {
-                    let narrow = bytemuck::cast_slice::<_, f32>(buffer)[i];
-                    let found = if ty == Dtype::F32 { narrow.into() } else { f64::from_bits(buffer[i]) };
-                    assert!(
-                        same(found, expected),
-                        "seed {seed}, {}: {found} for {expected} at {i}",
-                        cpu.instructions()
-                    );
-                }
-            }
-            let cells = &case.buffers[case.buffers.len() - reductions.len()..];
-            for (reduction, cell) in reductions.iter().zip(cells) {
-                case.check_reduction(reduction, f64::from_bits(cell[0]));
-            }
+            check_random_pass(seed, cpu.instructions(), |kernel, words, _| {
+                // SAFETY: the words point into the buffers, which are as long as the kernel needs.
+                unsafe { cpu.run(&Compiled::new(kernel), words).unwrap() }
+            });
         }
     }
 }

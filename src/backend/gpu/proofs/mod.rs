@@ -1,5 +1,12 @@
-//! What AMD's and NVIDIA's own tools can confirm without a GPU. `.ci/rocm` fetches them.
+//! What can be shown without a GPU: with the vendors' own headers and compilers, which `.ci/rocm`
+//! fetches, and with the mock libraries of `tests/gpu/mock`.
 
+mod compilers;
+#[path = "../../../../tests/gpu/harness.rs"]
+mod harness;
 mod headers;
+mod kernels;
+mod rig;
+mod runtime;
 
 pub(super) use headers::{CType, Signature};

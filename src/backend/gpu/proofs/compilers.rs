@@ -1,0 +1,133 @@
+//! The vendors' real compilers and AMD's real runtime, none of which needs a GPU.
+
+use std::{env, sync::Arc};
+
+use rayon::prelude::*;
+
+use super::rig::{axpy, reduction, users};
+use crate::{
+    ErrorKind,
+    backend::gpu::{
+        self, Vendor,
+        cache::DiskCache,
+        codegen::{self, Target},
+        compiler::{Compiler, Contraction},
+        driver::Driver,
+    },
+    ir::{Dtype, Fold, Kernel},
+};
+
+const NO_CACHE: DiskCache = DiskCache { folder: None };
+
+fn compiler(vendor: Vendor) -> Option<&'static Compiler> {
+    Compiler::load(vendor).inspect_err(|why| eprintln!("skipped: {why}; see .ci/rocm")).ok()
+}
+
+fn kernels() -> Vec<Arc<Kernel>> {
+    let mut all = vec![axpy(Dtype::F32), reduction(Dtype::F64, Fold::Norm)];
+    for seed in (0..30).filter(|&seed| seed != 7) {
+        crate::backend::cpu::tests::passes::check_random_pass(seed, "", |kernel, words, _| {
+            all.push(Arc::new(Kernel { words: words.len(), ..(**kernel).clone() }));
+            // SAFETY: temporary.
+            unsafe {
+                crate::backend::cpu::Cpu::new(Some(1))
+                    .unwrap()
+                    .run(&crate::backend::cpu::Compiled::new(kernel), words)
+                    .unwrap()
+            }
+        });
+    }
+    all
+}
+
+fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
+    let Some(compiler) = compiler(vendor) else { return };
+    let target = Target { vendor, wave, processors: 100 };
+    let mut sources = Vec::new();
+    for kernel in kernels().iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel)) {
+        let has_shortcut = kernel.blas.is_some() && !kernel.outputs.is_empty();
+        for shortcut in [false].into_iter().chain(has_shortcut.then_some(true)) {
+            sources.push((kernel.name, codegen::source(kernel, &target, shortcut)));
+        }
+    }
+    sources.push(("a user's", codegen::user_source(&users("x[threadIdx.x] = sqrt(2.0);"), &target)));
+    let folder = env::current_exe().unwrap().ancestors().nth(3).map(|target| target.join("tmp/kernels"));
+    let cache = DiskCache { folder };
+    sources.par_iter().for_each(|(name, source)| {
+        match compiler.build(source, architecture, Contraction::Off, &cache) {
+            Ok(code) => assert!(code.starts_with(b"\x7fELF"), "{name} is no code object"),
+            Err(error) => panic!("{name}: {error}"),
+        }
+    });
+}
+
+#[test]
+fn every_kernel_compiles_for_mi300_with_xnack() {
+    compile_every_kernel(Vendor::Hip, "gfx942:sramecc+:xnack+", 64);
+}
+
+#[test]
+fn every_kernel_compiles_for_mi300_without_xnack() {
+    compile_every_kernel(Vendor::Hip, "gfx942:sramecc+:xnack-", 64);
+}
+
+#[test]
+fn every_kernel_compiles_for_mi200() {
+    compile_every_kernel(Vendor::Hip, "gfx90a", 64);
+}
+
+#[test]
+fn every_kernel_compiles_for_radeon() {
+    compile_every_kernel(Vendor::Hip, "gfx1100", 32);
+}
+
+#[test]
+fn every_kernel_compiles_for_h100() {
+    compile_every_kernel(Vendor::Cuda, "sm_90", 32);
+}
+
+#[test]
+fn a_failure_carries_the_compilers_log() {
+    for (vendor, architecture) in [(Vendor::Cuda, "sm_90"), (Vendor::Hip, "gfx90a")] {
+        let Some(compiler) = compiler(vendor) else { continue };
+        let source = codegen::user_source(&users("x[0] = nonsense;"), &Target { vendor, wave: 32, processors: 1 });
+        let error = compiler.build(&source, architecture, Contraction::Default, &NO_CACHE).unwrap_err();
+        assert!(error.kind() == ErrorKind::Compile && error.to_string().contains("nonsense"), "{error}");
+    }
+}
+
+#[test]
+fn a_newer_nvidia_device_gets_ptx_without_contraction() {
+    let Some(compiler) = compiler(Vendor::Cuda) else { return };
+    let source = "extern \"C\" __global__ void f(double* x) { x[0] = x[1] * x[2] + x[3]; }";
+    for (contraction, fused) in [(Contraction::Off, false), (Contraction::Default, true)] {
+        let ptx = compiler.build(source, "sm_990", contraction, &NO_CACHE).unwrap();
+        assert_eq!(String::from_utf8(ptx).unwrap().contains("fma.rn"), fused);
+    }
+    assert_eq!(compiler.check("sm_35").unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
+#[test]
+fn amds_compiler_heeds_the_contraction_option_and_never_sees_a_false_target() {
+    let Some(compiler) = compiler(Vendor::Hip) else { return };
+    let build = |sum: &str, contraction| {
+        let source = format!("extern \"C\" __global__ void f(double* x) {{ x[0] = {sum}; }}");
+        let code = compiler.build(&source, "gfx90a", contraction, &NO_CACHE).unwrap();
+        // The high half of the first word of a `v_mul_f64`.
+        code.chunks(4).any(|word| word.ends_with(&[0x81, 0xd2]))
+    };
+    assert!(build("x[1] * x[2] + x[3]", Contraction::Off) && !build("x[1] * x[2] + x[3]", Contraction::Default));
+    assert_eq!(compiler.check("gfx1100:xnack+").unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
+#[test]
+fn amds_runtime_without_a_gpu_reports_no_device() {
+    match Driver::load(Vendor::Hip) {
+        Err(why) => eprintln!("skipped: {why}; see .ci/rocm"),
+        Ok(_) if std::path::Path::new("/dev/kfd").exists() => eprintln!("skipped: this machine has an AMD GPU"),
+        Ok(_) => {
+            let error = gpu::count(Vendor::Hip).unwrap_err();
+            assert!(error.kind() == ErrorKind::Unavailable && error.to_string().starts_with("no device"), "{error}");
+        }
+    }
+}

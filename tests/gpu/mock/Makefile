@@ -1,0 +1,13 @@
+# Builds the mock libraries into $(OUT)/lib, laid out as ROCm and the CUDA toolkit are. It builds all at
+# once, since any change voids the compiled kernels too.
+OUT ?= ../../../target/tmp/mock-gpu
+LIB = $(OUT)/lib
+
+$(LIB)/libcuda.so: $(wildcard *.cpp *.h) cuda.names Makefile
+	rm -rf '$(LIB)' && mkdir -p '$(LIB)/kernels'
+	printf '#include "%s"\n' *.cpp | g++ -std=c++20 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden \
+		-fcf-protection=none -U_FORTIFY_SOURCE -I. -x c++ - -x none cuda.names -Wl,-Bsymbolic -ldl -o '$(LIB)/libamdhip64.so.6'
+	cp device.h lanes.h '$(LIB)'
+	cd '$(LIB)' && for name in hiprtc.so.6 rocblas.so.4; do ln -s libamdhip64.so.6 lib$$name; done
+	cd '$(LIB)' && for name in nvrtc.so.13 cublas.so.13; do ln -s libcuda.so lib$$name; done
+	cp '$(LIB)/libamdhip64.so.6' '$@'

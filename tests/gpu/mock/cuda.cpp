@@ -1,0 +1,36 @@
+// The calls of NVIDIA's libraries that have no twin in AMD's. cuda.names lists those that do.
+#include "mock.h"
+
+API hipMemcpyAsync(char* to, char* from, size_t bytes, int kind, Stream* stream);
+extern "C" const char* hipGetErrorString(int code);
+
+static char contexts[DEVICES];
+
+API cuDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
+API cuGetErrorString(int code, const char** words) { return *words = hipGetErrorString(code), SUCCESS; }
+API cuDevicePrimaryCtxRetain(char** context, int device) { return *context = contexts + device, SUCCESS; }
+API cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
+API cuCtxGetCurrent(char** context) { return *context = selected_device() < 0 ? nullptr : contexts + selected_device(), SUCCESS; }
+API cuCtxSetCurrent(char* context) { return selected_device() = context ? context - contexts : -1, SUCCESS; }
+API cuFuncSetAttribute(const Entry*, int, int bytes) { return bytes > 64 << 10 ? INVALID_VALUE : SUCCESS; }
+API cuMemcpyAsync(char* to, char* from, size_t bytes, Stream* stream) { return hipMemcpyAsync(to, from, bytes, 4, stream); }
+
+API cuDeviceGetAttribute(int* value, int attribute, int) {
+    // Wavefront, processors, integrated, concurrent kernels, memory clock, bus and cache, copy engines,
+    // compute capability, pageable access, cooperative launch, host page tables, direct access.
+    const int answers[][2] = {{10, 32}, {16, PROCESSORS}, {18, 0}, {31, 1}, {36, 2619000}, {37, 5120}, {38, 1 << 20},
+                              {40, 3},  {75, 9},          {76, 0}, {88, 0}, {95, 1},       {100, 0},   {101, 0}};
+    for (const auto [known, answer] : answers) {
+        if (known == attribute) return *value = answer, SUCCESS;
+    }
+    return INVALID_VALUE;
+}
+
+API cuLaunchCooperativeKernel(const Entry* entry, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                              unsigned shared_bytes, Stream* stream, void** parameters) {
+    return launch(entry, {{gx, gy, gz}, {bx, by, bz}, true}, shared_bytes, stream, parameters);
+}
+
+API nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 0, SUCCESS; }
+API nvrtcGetNumSupportedArchs(int* count) { return *count = 1, SUCCESS; }
+API nvrtcGetSupportedArchs(int* known) { return *known = 90, SUCCESS; }
