@@ -2,7 +2,11 @@
 //!
 //! Under test, the macros also list what they declare in C, for the check against AMD's headers.
 
-use std::{env, ffi::OsStr, path::PathBuf};
+use std::{
+    env,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use super::Vendor;
 use crate::{Error, ErrorKind, Result};
@@ -32,7 +36,7 @@ impl Library {
             for path in names.iter().map(|name| folder.join(name)) {
                 match Self::open(path.as_os_str()) {
                     Ok(library) => return Ok(library),
-                    Err(why) if why.contains("No such file") && !path.exists() => {}
+                    Err(why) if is_absent(&path, &why) => {}
                     Err(why) => _ = broken.get_or_insert(format!("{} does not load ({why})", path.display())),
                 }
             }
@@ -79,6 +83,13 @@ impl Library {
         let symbol = unsafe { self.handle.get::<F>(name) };
         symbol.map(|f| *f).map_err(|_| unavailable(format!("{} is too old: it lacks {name}", self.path.display())))
     }
+}
+
+/// Whether the loader's complaint means that there is no such library, rather than a broken one. For a
+/// bare name only its words can tell; it names a missing dependency first.
+fn is_absent(path: &Path, why: &str) -> bool {
+    let searched = path.components().count() == 1 && cfg!(target_os = "linux");
+    if searched { why.starts_with(&format!("{}: cannot open", path.display())) } else { !path.exists() }
 }
 
 pub(super) fn unavailable(reason: impl Into<String>) -> Error {

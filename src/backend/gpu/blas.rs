@@ -20,8 +20,8 @@ use crate::{
 
 /// The size of a vector, in bytes, from which [`BlasPolicy::Auto`] takes the vendor's routine.
 ///
-/// Our kernels are measured to be as fast as cuBLAS at every size. On AMD's devices they are not
-/// measured, so rocBLAS takes over once its extra launches are lost in the time of the sweep.
+/// On NVIDIA's devices our kernels need fewer launches, and reach the same bandwidth. On AMD's they are
+/// not measured, so rocBLAS takes over once its extra launches are lost in the time of the sweep.
 fn automatic_from(vendor: Vendor) -> u64 {
     vendor.pick(u64::MAX, 128 << 20)
 }

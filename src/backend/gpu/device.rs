@@ -14,7 +14,10 @@ use super::{
     cache::DiskCache,
     codegen::Target,
     compiler::{Compiler, Contraction},
-    driver::{self, Code, Driver, FunctionObject, Handle, ModuleObject, NOT_READY, Properties, SUCCESS, refuse_fork},
+    driver::{
+        self, Code, Driver, FunctionObject, Handle, ModuleObject, NOT_READY, Properties, ReplayObject, SUCCESS,
+        refuse_fork,
+    },
     trail::Trail,
     workspace::Workspace,
 };
@@ -30,15 +33,20 @@ pub(super) struct Device {
     pub blas: BlasPolicy,
     /// The workspaces of streams that are gone, kept because freeing one waits for the whole device.
     pub spare: Mutex<Vec<Workspace>>,
+    /// Dropped graphs on HIP, some releases of which would free one under its queued launches.
+    pub dropped_graphs: Mutex<Vec<Handle<ReplayObject>>>,
     ordinal: c_int,
     selection: usize,
     compiler: &'static Compiler,
     cache: DiskCache,
     /// By the hash of their source. They stay loaded, as unloading one waits for the whole device too.
-    modules: Mutex<FxHashMap<blake3::Hash, Handle<ModuleObject>>>,
+    modules: Mutex<FxHashMap<blake3::Hash, Module>>,
     trails: Mutex<Vec<(usize, Weak<Trail>)>>,
     fault: OnceLock<Error>,
 }
+
+/// A loaded module and its image, which HIP does not promise to copy.
+struct Module(Handle<ModuleObject>, #[expect(dead_code, reason = "the driver may read it")] Vec<u8>);
 
 /// Proof that this thread has the device selected. It gives the thread its own selection back.
 pub(super) struct Entered {
@@ -66,6 +74,7 @@ impl Device {
             properties,
             blas,
             spare: Mutex::default(),
+            dropped_graphs: Mutex::default(),
             ordinal,
             selection: driver.retain(ordinal)?,
             compiler,
@@ -160,11 +169,11 @@ impl Device {
         let _entered = self.enter()?;
         let key = blake3::hash(source.as_bytes());
         // Compiling takes long, so other threads' kernels must not wait for it.
-        let known = self.modules.lock().get(&key).map(|module| module.0);
+        let known = self.modules.lock().get(&key).map(|module| module.0.0);
         let module = match known {
             Some(module) => module,
             None => {
-                self.load(key, &self.compiler.build(source, &self.properties.architecture, contraction, &self.cache)?)?
+                self.load(key, self.compiler.build(source, &self.properties.architecture, contraction, &self.cache)?)?
             }
         };
         let entry = CString::new(entry).map_err(|_| Error::invalid("a kernel's name holds a zero byte"))?;
@@ -174,15 +183,15 @@ impl Device {
         Ok(Handle(function))
     }
 
-    fn load(&self, key: blake3::Hash, code: &[u8]) -> Result<*mut ModuleObject> {
+    fn load(&self, key: blake3::Hash, code: Vec<u8>) -> Result<*mut ModuleObject> {
         let mut modules = self.modules.lock();
         if let Some(module) = modules.get(&key) {
-            return Ok(module.0);
+            return Ok(module.0.0);
         }
         let mut module = ptr::null_mut();
-        // SAFETY: the image is the compiler's whole output, and the driver copies it.
+        // SAFETY: the image is the compiler's whole output, and outlives the module.
         self.check(unsafe { self.driver.load_module(&mut module, code.as_ptr().cast()) }, "loading a kernel")?;
-        modules.insert(key, Handle(module));
+        modules.insert(key, Module(Handle(module), code));
         Ok(module)
     }
 }
@@ -190,11 +199,12 @@ impl Device {
 impl Drop for Device {
     fn drop(&mut self) {
         let Ok(entered) = self.enter_to_clean_up() else { return };
-        // SAFETY: every stream, event and kernel holds the device, so all are gone, and the driver
-        // waits for their work before it frees.
+        // SAFETY: every stream, event and kernel holds the device, so all are gone, and freeing a
+        // workspace waits for their work.
         unsafe {
             self.spare.get_mut().drain(..).for_each(|workspace| workspace.free(&entered));
-            self.modules.get_mut().drain().for_each(|(_, module)| _ = self.driver.unload_module(module.0));
+            self.dropped_graphs.get_mut().drain(..).for_each(|replay| _ = self.driver.destroy_replay(replay.0));
+            self.modules.get_mut().drain().for_each(|(_, module)| _ = self.driver.unload_module(module.0.0));
             drop(entered);
             self.driver.release(self.ordinal);
         }

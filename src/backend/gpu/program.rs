@@ -193,8 +193,11 @@ impl Drop for Program {
         if let Code::Graph { replay, .. } = &self.code
             && let Ok(entered) = self.device.enter_to_clean_up()
         {
-            // SAFETY: the program owns the graph, and the driver keeps it until its launches have run.
-            unsafe { entered.driver.destroy_replay(replay.0) };
+            match entered.driver {
+                // SAFETY: the program owns the graph, and CUDA keeps it until its launches have run.
+                Driver::Cuda(_) => _ = unsafe { entered.driver.destroy_replay(replay.0) },
+                Driver::Hip(_) => self.device.dropped_graphs.lock().push(Handle(replay.0)),
+            }
         }
     }
 }
