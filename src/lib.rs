@@ -7,7 +7,9 @@ mod error;
 pub mod io;
 mod ir;
 mod site;
+mod sparse;
 
 pub use backend::{BlasPolicy, placement::Placement};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use sparse::CsrMatrix;

@@ -1,0 +1,119 @@
+//! The numbers on one line.
+
+use crate::{Element, ir::Dtype};
+
+/// A part of a file, made safe and short enough for a message.
+pub(super) fn quote(text: &[u8]) -> String {
+    let shown = &text[..text.len().min(40)];
+    format!("`{}{}`", shown.escape_ascii(), if shown.len() < text.len() { "..." } else { "" })
+}
+
+/// What is left of a line. Errors are messages that lack only the line's number.
+pub(super) struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    /// Takes the first `len` bytes if they are a whole field.
+    #[inline]
+    fn take(&mut self, len: usize) -> bool {
+        let whole = len > 0 && self.0.get(len).is_none_or(u8::is_ascii_whitespace);
+        if whole {
+            self.0 = self.0[len..].trim_ascii_start();
+        }
+        whole
+    }
+
+    /// The next field, unless a comment starts first.
+    fn word(&mut self, what: &str) -> Result<&'a [u8], String> {
+        let len = self.0.iter().position(|&byte| byte.is_ascii_whitespace() || byte == b'%').unwrap_or(self.0.len());
+        let (word, rest) = self.0.split_at(len);
+        self.0 = rest.trim_ascii_start();
+        if word.is_empty() { Err(format!("the {what} is missing")) } else { Ok(word) }
+    }
+
+    #[inline]
+    pub fn count(&mut self, what: &str) -> Result<u64, String> {
+        let (mut number, mut len) = (0, 0);
+        while let Some(digit) = self.0.get(len).filter(|byte| byte.is_ascii_digit() && len < 19) {
+            number = number * 10 + u64::from(digit - b'0');
+            len += 1;
+        }
+        if self.take(len) { Ok(number) } else { self.unusual_count(what) }
+    }
+
+    /// Programs that save a table of numbers write indices as `1.000000e+00`.
+    #[cold]
+    fn unusual_count(&mut self, what: &str) -> Result<u64, String> {
+        let word = self.word(what)?;
+        match fast_float2::parse::<f64, _>(word) {
+            Ok(number) if number >= u64::MAX as f64 => Err(format!("the {what} {} is too large", quote(word))),
+            Ok(number) if number >= 0.0 && number.fract() == 0.0 => Ok(number as u64),
+            _ => Err(unreadable(what, word, "a whole number, zero or more")),
+        }
+    }
+
+    /// An index in `1..=size`, less one.
+    #[inline]
+    pub fn index(&mut self, what: &str, size: usize) -> Result<u32, String> {
+        match self.count(what)? {
+            0 => Err(format!("the {what} is 0, but Matrix Market indices count from 1")),
+            index if index > size as u64 => Err(format!("the {what} is {index}, but the size line allows only {size}")),
+            index => Ok(index as u32 - 1),
+        }
+    }
+
+    #[inline]
+    pub fn value<T: Element>(&mut self) -> Result<T, String> {
+        match leading_number::<T>(self.0) {
+            Some((value, len)) if value.widen().is_finite() && self.take(len) => Ok(value),
+            _ => self.unusual_value(),
+        }
+    }
+
+    #[cold]
+    fn unusual_value<T: Element>(&mut self) -> Result<T, String> {
+        let word = self.word("value")?;
+        let spelling = from_fortran(word);
+        match leading_number::<T>(&spelling).filter(|&(_, len)| len == spelling.len()) {
+            Some((value, _)) if value.widen().is_finite() => Ok(value),
+            Some(_) => Err(format!("the value {} is not a finite {}", quote(word), std::any::type_name::<T>())),
+            None => Err(unreadable("value", word, "a number")),
+        }
+    }
+
+    /// Checks that only a comment is left, on a line that should hold `expected`.
+    #[inline]
+    pub fn end(&self, expected: &str) -> Result<(), String> {
+        match self.0.first() {
+            None | Some(b'%') => Ok(()),
+            Some(_) => Err(format!("by the banner this line holds {expected}, but {} follows", quote(self.0))),
+        }
+    }
+}
+
+/// Rounds once, straight to `T`: a detour through `f64` would change some `f32`s.
+#[inline]
+fn leading_number<T: Element>(text: &[u8]) -> Option<(T, usize)> {
+    let parsed = match T::DTYPE {
+        Dtype::F32 => fast_float2::parse_partial::<f32, _>(text).map(|(value, len)| (f64::from(value), len)),
+        Dtype::F64 => fast_float2::parse_partial::<f64, _>(text),
+    };
+    parsed.ok().map(|(value, len)| (T::narrow(value), len))
+}
+
+/// Fortran writes exponents with `D` or `Q`, and drops the letter before three digits: `0.1-100`.
+fn from_fortran(word: &[u8]) -> smallvec::SmallVec<[u8; 32]> {
+    let mut spelling: smallvec::SmallVec<_> =
+        word.iter().map(|&byte| if matches!(byte, b'd' | b'D' | b'q' | b'Q') { b'e' } else { byte }).collect();
+    if let [.., b'0'..=b'9', b'+' | b'-', _, _, _] = word
+        && word.contains(&b'.')
+    {
+        spelling.insert(word.len() - 4, b'e');
+    }
+    spelling
+}
+
+fn unreadable(what: &str, word: &[u8], expected: &str) -> String {
+    let separated = word.contains(&b',') || word.contains(&b';');
+    let advice = if separated { "; separate numbers with spaces, and write decimals with a point" } else { "" };
+    format!("the {what} {} is not {expected}{advice}", quote(word))
+}

@@ -1,0 +1,101 @@
+//! Writes a file whole or not at all.
+
+use std::{
+    fs::{self, Metadata, OpenOptions},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use flate2::{Compression, write::GzEncoder};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Writes what `contents` produces to `path`, compressed if the name ends in `.gz`.
+///
+/// A regular file is replaced in one step, once the new contents are on disk. A pipe, a device or an
+/// open descriptor is written to as it is.
+pub(crate) fn write_file(path: &Path, contents: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let buffered = |sink: &mut dyn Write| {
+        let mut sink = BufWriter::with_capacity(1 << 16, sink);
+        contents(&mut sink).and_then(|()| sink.flush())
+    };
+    let emit = |sink: &mut dyn Write| {
+        if path.extension().is_some_and(|extension| extension == "gz") {
+            let mut encoder = GzEncoder::new(sink, Compression::default());
+            buffered(&mut encoder).and_then(|()| encoder.finish()?.flush())
+        } else {
+            buffered(sink)
+        }
+    };
+    let outcome = match fs::metadata(path) {
+        // Opening these again would give a second position in the file, and later output would overwrite ours.
+        Ok(target) if is_behind(&target, io::stdout()) => emit(&mut io::stdout().lock()),
+        Ok(target) if is_behind(&target, io::stderr()) => emit(&mut io::stderr().lock()),
+        Ok(target) if !target.is_file() || path.starts_with("/dev/fd") || path.starts_with("/proc") => {
+            OpenOptions::new().append(true).open(path).and_then(|mut stream| emit(&mut stream))
+        }
+        _ => replace(path, emit),
+    };
+    outcome.map_err(|error| Error::new(ErrorKind::Io, format!("cannot write {}: {error}", path.display())))
+}
+
+#[cfg(unix)]
+fn is_behind(target: &Metadata, stream: impl std::os::fd::AsFd) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let behind = stream.as_fd().try_clone_to_owned().and_then(|descriptor| fs::File::from(descriptor).metadata());
+    behind.is_ok_and(|behind| (behind.dev(), behind.ino()) == (target.dev(), target.ino()))
+}
+
+#[cfg(not(unix))]
+fn is_behind<S>(_target: &Metadata, _stream: S) -> bool {
+    false
+}
+
+fn replace(path: &Path, emit: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    // A rename would ignore the old file's protection, so ask for the right to write it.
+    let permissions = match OpenOptions::new().write(true).open(path) {
+        Ok(old) => Some(old.metadata()?.permissions()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    let mut path = PathBuf::from(path);
+    // The links end, or opening would have failed.
+    while let Ok(next) = fs::read_link(&path) {
+        path = path.with_file_name("").join(next);
+    }
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut draft = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
+    permissions.map_or(Ok(()), |permissions| draft.as_file().set_permissions(permissions))?;
+    emit(draft.as_file_mut())?;
+    draft.as_file().sync_data()?;
+    draft.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("x");
+        fs::write(&path, "old").unwrap();
+        let outcome = write_file(&path, |sink| sink.write_all(&[b'n'; 1 << 17]).and(Err(io::Error::other("full"))));
+        assert!(outcome.unwrap_err().to_string().ends_with("x: full"));
+        assert_eq!((fs::read(path).unwrap(), fs::read_dir(folder.path()).unwrap().count()), (b"old".into(), 1));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn links_and_permissions_survive() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let (link, file) = (folder.path().join("link"), folder.path().join("file"));
+        symlink("file", &link).unwrap();
+        write_file(&link, |sink| sink.write_all(b"first")).unwrap();
+        fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
+        write_file(&link, |sink| sink.write_all(b"second")).unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"second");
+        assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}

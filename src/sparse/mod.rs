@@ -1,0 +1,6 @@
+//! Sparse matrices.
+
+pub(crate) mod assemble;
+mod csr;
+
+pub use csr::CsrMatrix;
