@@ -65,7 +65,8 @@ impl<'a> Lines<'a> {
         let whole = io::Cursor::new(mark).chain(source);
         let mut source: Box<dyn Read> = if compressed { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
         let buffer = head(&mut source, 512)?;
-        if let Some((.., what)) = CONTAINERS.iter().find(|(at, mark, _)| buffer.get(*at..at + mark.len()) == Some(mark)) {
+        if let Some((.., what)) = CONTAINERS.iter().find(|(at, mark, _)| buffer.get(*at..at + mark.len()) == Some(mark))
+        {
             return Err(Error::invalid(format!("this is {what}")));
         }
         let start = if buffer.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
@@ -134,7 +135,9 @@ impl<'a> Lines<'a> {
         let count = loop {
             match self.source.read(&mut self.buffer[kept..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                outcome => break outcome.map_err(|error| failure(error).during(format!("line {}", self.number + 1)))?,
+                outcome => {
+                    break outcome.map_err(|error| failure(error).during(format!("line {}", self.number + 1)))?;
+                }
             }
         };
         self.unread = 0..kept + count;

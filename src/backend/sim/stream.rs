@@ -49,7 +49,9 @@ impl Stream for SimStream {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         self.device.checked(|state| {
-            Program::expand(launch, self.raw, &mut |work, touched, origin| state.queue(self.index, work, touched, origin))
+            Program::expand(launch, self.raw, &mut |work, touched, origin| {
+                state.queue(self.index, work, touched, origin)
+            })
         })
     }
 

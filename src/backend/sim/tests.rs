@@ -143,7 +143,7 @@ fn exactly_the_unordered_conflicts_are_races() {
     'programs: for seed in 0..600 {
         let (rig, mut rng) = (Rig::new(Model::Apu, seed), fastrand::Rng::with_seed(seed));
         let (mut known, mut accesses, mut model) = ([0u64; 4], Vec::new(), [0.0; 32]);
-        for id in 0..14 {
+        for id in 0..rng.u32(2..16) {
             let (who, other, len) = (rng.usize(..4), rng.usize(..3), rng.usize(1..5));
             if rng.bool() {
                 let event = rig.mark(other);
@@ -181,7 +181,7 @@ fn exactly_the_unordered_conflicts_are_races() {
         assert_eq!(rig.read(rig.pinned, 32).unwrap(), model, "seed {seed}");
         clean += 1;
     }
-    assert!(raced > 100 && clean > 5, "{raced} programs raced and {clean} did not");
+    assert!(raced > 100 && clean > 100, "{raced} programs raced and {clean} did not");
 }
 
 #[test]

@@ -48,7 +48,9 @@ pub fn read_vector<T: Element>(path: impl AsRef<Path>) -> Result<Vec<T>> {
         let header = Header::read(&mut lines)?;
         let Header { rows, columns, .. } = header;
         if rows != 1 && columns != 1 {
-            return Err(lines.fault(format_args!("a vector has one column or one row, and this is {rows} by {columns}")));
+            return Err(
+                lines.fault(format_args!("a vector has one column or one row, and this is {rows} by {columns}"))
+            );
         }
         let matrix = assemble(&mut lines, header, true)?;
         let mut vector = zeros(rows * columns)?;
@@ -117,7 +119,11 @@ fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_zeros: bool)
 }
 
 #[inline]
-fn entry<T: Element>(mut fields: Fields<'_>, header: &Header, places: &mut ArrayPlaces) -> Result<(u32, u32, T), String> {
+fn entry<T: Element>(
+    mut fields: Fields<'_>,
+    header: &Header,
+    places: &mut ArrayPlaces,
+) -> Result<(u32, u32, T), String> {
     let (row, column) = match header.body {
         Body::Array => places.next(),
         _ if header.one_index => (fields.index("index", header.rows)?, 0),
