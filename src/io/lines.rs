@@ -73,6 +73,33 @@ impl<'a> Lines<'a> {
         Ok(Self { source, unread: start..buffer.len(), buffer, after_return: false, number: 0 })
     }
 
+    /// The lines of one of the [pieces](Self::pieces) of a stream.
+    pub fn of_piece(piece: &'a [u8]) -> Self {
+        Self { source: Box::new(piece), buffer: Vec::new(), unread: 0..0, after_return: false, number: 0 }
+    }
+
+    /// Up to `count` runs of whole lines of about `bytes` each, from the next line on, for threads to
+    /// share. They stay unread until [`skip`](Self::skip).
+    pub fn pieces(&mut self, count: usize, bytes: usize) -> Result<Vec<&[u8]>> {
+        while self.unread.len() < count * bytes && self.read_up_to(count * bytes)? {}
+        if !self.unread.is_empty() && std::mem::take(&mut self.after_return) && self.buffer[self.unread.start] == b'\n'
+        {
+            self.unread.start += 1;
+        }
+        let mut rest = &self.buffer[self.unread.clone()];
+        let split = || {
+            let end = memchr::memrchr(b'\n', &rest[..bytes.min(rest.len())])?;
+            rest.split_off(..=end)
+        };
+        Ok(std::iter::from_fn(split).take(count).collect())
+    }
+
+    /// Passes over pieces that have `bytes` and `lines` in all.
+    pub fn skip(&mut self, bytes: usize, lines: u64) {
+        self.unread.start += bytes;
+        self.number += lines;
+    }
+
     /// The number of the last line returned, from 1.
     pub fn number(&self) -> u64 {
         self.number
@@ -128,12 +155,21 @@ impl<'a> Lines<'a> {
             self.number += 1;
             return Err(self.fault(format_args!("a line may have at most {MAX_LINE} bytes; is this a text file?")));
         }
+        self.read_up_to((kept + CHUNK).min(MAX_LINE + 1))
+    }
+
+    /// Reads once, towards `wanted` unread bytes, and says whether there was more.
+    fn read_up_to(&mut self, wanted: usize) -> Result<bool> {
+        let kept = self.unread.len();
         if self.unread.start > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);
         }
-        self.buffer.resize((kept + CHUNK).min(MAX_LINE + 1), 0);
+        let end = wanted.min(kept + CHUNK);
+        if self.buffer.len() < end {
+            self.buffer.resize(end, 0);
+        }
         let count = loop {
-            match self.source.read(&mut self.buffer[kept..]) {
+            match self.source.read(&mut self.buffer[kept..end]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 outcome => {
                     break outcome.map_err(|error| failure(error).during(format!("line {}", self.number + 1)))?;

@@ -13,7 +13,7 @@ pub(super) struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {
     /// Takes the first `len` bytes if they are a whole field.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, len: usize) -> bool {
         let whole = len > 0 && self.0.get(len).is_none_or(u8::is_ascii_whitespace);
         if whole {
@@ -30,7 +30,7 @@ impl<'a> Fields<'a> {
         if word.is_empty() { Err(format!("the {what} is missing")) } else { Ok(word) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, what: &str) -> Result<u64, String> {
         let (mut number, mut len) = (0, 0);
         while let Some(digit) = self.0.get(len).filter(|byte| byte.is_ascii_digit() && len < 19) {
@@ -52,7 +52,7 @@ impl<'a> Fields<'a> {
     }
 
     /// An index in `1..=size`, less one.
-    #[inline]
+    #[inline(always)]
     pub fn index(&mut self, what: &str, size: usize) -> Result<u32, String> {
         match self.count(what)? {
             0 => Err(format!("the {what} is 0, but Matrix Market indices count from 1")),
@@ -61,7 +61,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<T: Element>(&mut self) -> Result<T, String> {
         match leading_number::<T>(self.0) {
             Some((value, len)) if value.widen().is_finite() && self.take(len) => Ok(value),
@@ -81,7 +81,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Checks that only a comment is left, on a line that should hold `expected`.
-    #[inline]
+    #[inline(always)]
     pub fn end(&self, expected: &str) -> Result<(), String> {
         match self.0.first() {
             None | Some(b'%') => Ok(()),
@@ -91,7 +91,7 @@ impl<'a> Fields<'a> {
 }
 
 /// Rounds once, straight to `T`: a detour through `f64` would change some `f32`s.
-#[inline]
+#[inline(always)]
 fn leading_number<T: Element>(text: &[u8]) -> Option<(T, usize)> {
     let parsed = match T::DTYPE {
         Dtype::F32 => fast_float2::parse_partial::<f32, _>(text).map(|(value, len)| (f64::from(value), len)),

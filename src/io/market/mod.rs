@@ -1,5 +1,6 @@
 //! The Matrix Market format. Memory grows with the entries that were read, never with what a header claims.
 
+mod body;
 mod fields;
 mod header;
 #[cfg(test)]
@@ -8,22 +9,20 @@ mod tests;
 use std::{io::Read, path::Path};
 
 use self::{
-    fields::Fields,
-    header::{Body, Header, Symmetry},
+    body::assemble,
+    header::{Body, Header},
 };
 use super::{
     lines::{Lines, with_file},
     output::write_file,
 };
-use crate::{
-    CsrMatrix, Element, Error, Result,
-    sparse::assemble::{Triplets, zeros},
-};
+use crate::{CsrMatrix, Element, Error, Result, sparse::assemble::zeros};
 
 /// Reads a sparse matrix from a Matrix Market file.
 ///
 /// Entries given twice are summed, and a symmetric file is expanded to both triangles. The zeros of a
-/// coordinate file are kept, and those of an array are dropped.
+/// coordinate file are kept, and those of an array are dropped. A large file is parsed by the threads
+/// of the current `rayon` pool, whose number `RAYON_NUM_THREADS` sets.
 ///
 /// # Errors
 /// Besides broken files, these are refused: complex entries; NaN, infinities and values beyond the range
@@ -74,110 +73,4 @@ pub fn write_vector<T: Element>(path: impl AsRef<Path>, values: &[T]) -> Result<
         // `Debug` gives the shortest digits that read back exactly, with an exponent where that is shorter.
         values.iter().try_for_each(|value| writeln!(sink, "{value:?}"))
     })
-}
-
-fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_zeros: bool) -> Result<CsrMatrix<T>> {
-    let mut triplets = Triplets::default();
-    let mut places = ArrayPlaces::new(&header);
-    // The first line with an entry below the diagonal, and the first with one above.
-    let mut first_lines = [u64::MAX; 2];
-    let miscount = |found: String| format!("the header calls for {} entries, but the file has {found}", header.entries);
-    for found in 0..header.entries {
-        let Some(line) = lines.next(Some(b'%'))? else { return Err(lines.fault(miscount(found.to_string()))) };
-        let (row, column, value) = entry(Fields(line), &header, &mut places).map_err(|why| lines.fault(why))?;
-        if header.symmetry != Symmetry::General && row != column {
-            let first = &mut first_lines[usize::from(row < column)];
-            *first = lines.number().min(*first);
-        }
-        if keep_zeros || value != T::default() {
-            triplets.push(row, column, value)?;
-        }
-    }
-    if lines.next(Some(b'%'))?.is_some() {
-        let line = lines.number();
-        return Err(Error::invalid(format!("line {line}: {}", miscount(count_rest(lines, header.entries + 1)))));
-    }
-    let given: CsrMatrix<T> = triplets.assemble(header.rows, header.columns)?;
-    for i in 0..header.rows {
-        if let Some((j, _)) = given.row(i).find(|(_, value)| !value.widen().is_finite()) {
-            return Err(Error::invalid(format!("the sum of the entries given for ({}, {}) overflows", i + 1, j + 1)));
-        }
-    }
-    let sign = match header.symmetry {
-        Symmetry::General => return Ok(given),
-        Symmetry::Symmetric => 1.0,
-        Symmetry::Skew => -1.0,
-    };
-    // Summing such a pair would double a matrix that was saved whole, and not summing would halve one in parts.
-    given.mirrored(sign, |row, column| {
-        let (line, i, j) = (first_lines[0].max(first_lines[1]), row + 1, column + 1);
-        Error::invalid(format!(
-            "line {line}: the banner claims a symmetry, but from here on the file uses both triangles, and it gives \
-             both ({i}, {j}) and ({j}, {i}); if it holds the whole matrix, end the banner with `general`"
-        ))
-    })
-}
-
-#[inline]
-fn entry<T: Element>(
-    mut fields: Fields<'_>,
-    header: &Header,
-    places: &mut ArrayPlaces,
-) -> Result<(u32, u32, T), String> {
-    let (row, column) = match header.body {
-        Body::Array => places.next(),
-        _ if header.one_index => (fields.index("index", header.rows)?, 0),
-        _ => (fields.index("row index", header.rows)?, fields.index("column index", header.columns)?),
-    };
-    let (value, expected) = match header.body {
-        Body::Coordinate => (fields.value()?, "a position and one value"),
-        Body::Pattern => (T::narrow(1.0), "a position and no value"),
-        Body::Array => (fields.value()?, "one value"),
-    };
-    fields.end(expected)?;
-    if header.symmetry == Symmetry::Skew && row == column && value != T::default() {
-        return Err(format!("the diagonal of a skew-symmetric matrix is zero, but this entry is {value:?}"));
-    }
-    Ok((row, column, value))
-}
-
-/// The number of entries in a file that has too many. It gives up in time on a stream without end.
-fn count_rest(lines: &mut Lines<'_>, seen: u64) -> String {
-    let most = 2 * seen + 1_000_000;
-    for count in seen..most {
-        match lines.next(Some(b'%')) {
-            Ok(Some(_)) => {}
-            Ok(None) => return count.to_string(),
-            Err(_) => return format!("at least {count}"),
-        }
-    }
-    format!("at least {most}")
-}
-
-/// Where the values of an array go: down each column, from the top or from the diagonal.
-struct ArrayPlaces {
-    symmetry: Symmetry,
-    rows: u32,
-    row: u32,
-    column: u32,
-}
-
-impl ArrayPlaces {
-    fn new(header: &Header) -> Self {
-        let symmetry = header.symmetry;
-        Self { symmetry, rows: header.rows as u32, row: u32::from(symmetry == Symmetry::Skew), column: 0 }
-    }
-
-    fn next(&mut self) -> (u32, u32) {
-        if self.row == self.rows {
-            self.column += 1;
-            self.row = match self.symmetry {
-                Symmetry::General => 0,
-                Symmetry::Symmetric => self.column,
-                Symmetry::Skew => self.column + 1,
-            };
-        }
-        self.row += 1;
-        (self.row - 1, self.column)
-    }
 }

@@ -147,6 +147,24 @@ fn faults_are_named_with_their_line() {
 }
 
 #[test]
+fn threads_change_neither_the_matrix_nor_the_messages() {
+    let body: String = (0..60_000).map(|k| format!("{} {} {k}\r\n", k % 97 + 90, k % 89 + 1)).collect();
+    let pools = [1, 3].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    for (claim, from, to, message) in [
+        (60_000, " 777\r", " 777\r\n%\r", None),
+        (60_000, " 50000\r", " x\r", Some("line 50003: the value `x`")),
+        (55_000, "%", "%", Some("line 55003: the header calls for 55000 entries, but the file has 60000")),
+        (60_001, " 50000\r", " 50000\r\n1 90 1\r", Some("line 50004: the banner claims a symmetry")),
+    ] {
+        let text = format!("coordinate real symmetric|200 200 {claim}\r|{}", body.replace(from, to));
+        let read = || read_matrix_from::<f64>(file(&text)).map_err(|error| error.to_string());
+        let [alone, shared] = pools.each_ref().map(|pool| pool.install(read));
+        assert_eq!(alone, shared);
+        assert_eq!(alone.err().map(|error| error.starts_with(message.unwrap())), message.map(|_| true));
+    }
+}
+
+#[test]
 fn damaged_files_never_panic() {
     let mut rng = fastrand::Rng::with_seed(1);
     let samples = [file("array real skew-symmetric|3 3|1|2|3"), file("coordinate real symmetric|3 3 2|2 1 1D0|3 3 5")];

@@ -1,0 +1,102 @@
+//! Time and peak memory of reading a Matrix Market file: `cargo bench --bench read_matrix`.
+//!
+//! Each file is read by a process of its own, so that no peak hides behind an earlier one. SciPy reads
+//! the same files if `python3`, or the interpreter in `AMBIVEC_PYTHON`, has it. Memory is reported on Linux.
+
+#[path = "../src/bin/ambivec/model.rs"]
+mod model;
+
+use std::{
+    error::Error,
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
+    process::Command,
+    time::Instant,
+};
+
+use ambivec::CsrMatrix;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+const ROUNDS: usize = 3;
+const SCIPY: &str = "
+import sys, time, scipy.io
+def kib(name): return next(int(l.split()[1]) for l in open('/proc/self/status') if l.startswith(name))
+before, start = kib('VmRSS'), time.perf_counter()
+a = scipy.io.mmread(sys.argv[1]).tocsr()
+print(time.perf_counter() - start, 1024 * (kib('VmHWM') - before), a.data.nbytes + a.indices.nbytes + a.indptr.nbytes)
+";
+
+/// A figure from the kernel's account of this process, or NaN.
+fn resident_bytes(name: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+    1024.0 * kib.unwrap_or(f64::NAN)
+}
+
+/// Prints the seconds to read, then the peak and final bytes of the way from the file to a matrix that can multiply.
+fn measure(path: &str) -> Outcome {
+    let (before, start) = (resident_bytes("VmRSS:"), Instant::now());
+    let host = ambivec::io::read_matrix::<f64>(path)?;
+    let seconds = start.elapsed().as_secs_f64();
+    let kept = resident_bytes("VmRSS:") - before;
+    println!("{seconds} {} {kept}", resident_bytes("VmHWM:") - before);
+    drop(host);
+    Ok(())
+}
+
+/// The figures of the fastest of a few runs.
+fn best(command: &mut Command) -> Option<[f64; 3]> {
+    let mut run = || -> Option<[f64; 3]> {
+        let text = String::from_utf8(command.output().ok()?.stdout).ok()?;
+        text.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+    };
+    (0..ROUNDS).filter_map(|_| run()).min_by(|a, b| a[0].total_cmp(&b[0]))
+}
+
+fn write(path: &Path, a: &CsrMatrix<f64>, order: &str) -> Outcome {
+    let mut entries: Vec<_> = (0..a.rows()).flat_map(|i| a.row(i).map(move |(j, value)| (i, j, value))).collect();
+    match order {
+        "by columns" => entries.sort_by_key(|&(_, j, _)| j),
+        "shuffled" => fastrand::Rng::with_seed(1).shuffle(&mut entries),
+        "symmetric" => entries.retain(|(i, j, _)| i >= j),
+        _ => {}
+    }
+    let symmetry = if order == "symmetric" { order } else { "general" };
+    let mut file = BufWriter::new(File::create(path)?);
+    writeln!(file, "%%MatrixMarket matrix coordinate real {symmetry}\n{0} {0} {1}", a.rows(), entries.len())?;
+    entries.iter().try_for_each(|(i, j, value)| writeln!(file, "{} {} {value:e}", i + 1, j + 1))?;
+    Ok(file.flush()?)
+}
+
+fn main() -> Outcome {
+    if let [_, flag, path] = &std::env::args().collect::<Vec<_>>()[..]
+        && flag == "--read"
+    {
+        return measure(path);
+    }
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("a.mtx");
+    let python = std::env::var_os("AMBIVEC_PYTHON").unwrap_or("python3".into());
+    println!("reader    entries  order       seconds  ns/entry  peak B/entry  final B/entry  peak/final");
+    for side in [34, 73] {
+        let a = model::diffusion(side)?;
+        for order in ["by rows", "by columns", "shuffled", "symmetric"] {
+            write(&path, &a, order)?;
+            let ours =
+                best(Command::new(std::env::current_exe()?).arg("--read").arg(&path)).ok_or("the read failed")?;
+            let theirs = best(Command::new(&python).args(["-c", SCIPY]).arg(&path));
+            for (reader, figures) in [("ambivec", Some(ours)), ("SciPy", theirs)] {
+                print!("{reader:7} {:9}  {order:10}  ", a.nonzeros());
+                let Some(figures) = figures else {
+                    println!("skipped: it is not installed");
+                    continue;
+                };
+                let [time, peak, kept] = figures.map(|figure| figure / a.nonzeros() as f64);
+                println!("{:7.3} {:9.1} {peak:13.1} {kept:14.1} {:11.2}", figures[0], time * 1e9, peak / kept);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! The entries of a file.
+
+use rayon::prelude::*;
+
+use super::{
+    fields::Fields,
+    header::{Body, Header, Symmetry},
+};
+use crate::{CsrMatrix, Element, Error, Result, io::lines::Lines, sparse::assemble::Triplets};
+
+/// Reads the entries that `header` calls for, and checks that no more follow.
+pub(super) fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_zeros: bool) -> Result<CsrMatrix<T>> {
+    let mut triplets = Triplets::default();
+    let mut places = ArrayPlaces::new(&header);
+    // The first line with an entry below the diagonal, and the first with one above. Only the later counts.
+    let mut first_lines = [u64::MAX; 2];
+    let shared = read_in_parallel(lines, &header, &mut triplets, &mut first_lines)?;
+    let miscount = |found: String| format!("the header calls for {} entries, but the file has {found}", header.entries);
+    for found in shared..header.entries {
+        let Some(line) = lines.next(Some(b'%'))? else { return Err(lines.fault(miscount(found.to_string()))) };
+        let (row, column, value) = entry(Fields(line), &header, &mut places).map_err(|why| lines.fault(why))?;
+        if header.symmetry != Symmetry::General && row != column {
+            let first = &mut first_lines[usize::from(row < column)];
+            *first = lines.number().min(*first);
+        }
+        if keep_zeros || value != T::default() {
+            triplets.push(row, column, value)?;
+        }
+    }
+    if lines.next(Some(b'%'))?.is_some() {
+        let line = lines.number();
+        return Err(Error::invalid(format!("line {line}: {}", miscount(count_rest(lines, header.entries + 1)))));
+    }
+    let given: CsrMatrix<T> = triplets.assemble(header.rows, header.columns)?;
+    for i in 0..header.rows {
+        if let Some((j, _)) = given.row(i).find(|(_, value)| !value.widen().is_finite()) {
+            return Err(Error::invalid(format!("the sum of the entries given for ({}, {}) overflows", i + 1, j + 1)));
+        }
+    }
+    let sign = match header.symmetry {
+        Symmetry::General => return Ok(given),
+        Symmetry::Symmetric => 1.0,
+        Symmetry::Skew => -1.0,
+    };
+    // Summing such a pair would double a matrix that was saved whole, and not summing would halve one in parts.
+    given.mirrored(sign, |row, column| {
+        let (line, i, j) = (first_lines[0].max(first_lines[1]), row + 1, column + 1);
+        Error::invalid(format!(
+            "line {line}: the banner claims a symmetry, but from here on the file uses both triangles, and it gives \
+             both ({i}, {j}) and ({j}, {i}); if it holds the whole matrix, end the banner with `general`"
+        ))
+    })
+}
+
+/// What one thread made of its piece of the body.
+struct Piece<T> {
+    entries: Vec<(u32, u32, T)>,
+    /// Whether it has entries below the diagonal, and above.
+    triangles: [bool; 2],
+    lines: u64,
+}
+
+fn read_piece<T: Element>(piece: &[u8], header: &Header) -> Option<Piece<T>> {
+    let (mut lines, mut places) = (Lines::of_piece(piece), ArrayPlaces::new(header));
+    let (mut entries, mut triangles) = (Vec::with_capacity(piece.len() / 24), [false; 2]);
+    while let Some(line) = lines.next(Some(b'%')).ok()? {
+        let (row, column, value) = entry(Fields(line), header, &mut places).ok()?;
+        triangles = [triangles[0] | (row > column), triangles[1] | (row < column)];
+        entries.push((row, column, value));
+    }
+    Some(Piece { entries, triangles, lines: lines.number() })
+}
+
+/// Reads as many entries of a large coordinate file as go smoothly, and returns their number. It stops
+/// short of anything that a message could be about, which one thread then meets with its line number.
+fn read_in_parallel<T: Element>(
+    lines: &mut Lines<'_>,
+    header: &Header,
+    triplets: &mut Triplets<T>,
+    first_lines: &mut [u64; 2],
+) -> Result<u64> {
+    const WORTH_THREADS: u64 = 50_000;
+    const PIECE_BYTES: usize = 1 << 16;
+    if header.body == Body::Array || header.entries < WORTH_THREADS || rayon::current_num_threads() == 1 {
+        return Ok(0);
+    }
+    let (mut found, mut accepted, mut smooth) = (0, Vec::new(), true);
+    let mut store = |accepted: &mut Vec<Vec<_>>| {
+        accepted.drain(..).flatten().try_for_each(|(row, column, value)| triplets.push(row, column, value))
+    };
+    while smooth {
+        let texts = lines.pieces((32 * rayon::current_num_threads()).min(256), PIECE_BYTES)?;
+        // Storing is serial, so it runs beside the parsing of the next pieces.
+        let parse = || texts.par_iter().map(|text| (text.len(), read_piece::<T>(text, header))).collect::<Vec<_>>();
+        let (stored, pieces) = rayon::join(|| store(&mut accepted), parse);
+        stored?;
+        smooth = !pieces.is_empty()
+            && pieces.into_iter().all(|(bytes, piece)| {
+                let Some(Piece { entries, triangles, lines: count }) = piece else { return false };
+                let seen = [0, 1].map(|side| if triangles[side] { 0 } else { first_lines[side] });
+                let total = found + entries.len() as u64;
+                if total > header.entries || header.symmetry != Symmetry::General && seen == [0, 0] {
+                    return false;
+                }
+                (found, *first_lines) = (total, seen);
+                accepted.push(entries);
+                lines.skip(bytes, count);
+                true
+            });
+    }
+    store(&mut accepted).map(|()| found)
+}
+
+#[inline(always)]
+fn entry<T: Element>(
+    mut fields: Fields<'_>,
+    header: &Header,
+    places: &mut ArrayPlaces,
+) -> Result<(u32, u32, T), String> {
+    let (row, column) = match header.body {
+        Body::Array => places.next(),
+        _ if header.one_index => (fields.index("index", header.rows)?, 0),
+        _ => (fields.index("row index", header.rows)?, fields.index("column index", header.columns)?),
+    };
+    let (value, expected) = match header.body {
+        Body::Coordinate => (fields.value()?, "a position and one value"),
+        Body::Pattern => (T::narrow(1.0), "a position and no value"),
+        Body::Array => (fields.value()?, "one value"),
+    };
+    fields.end(expected)?;
+    if header.symmetry == Symmetry::Skew && row == column && value != T::default() {
+        return Err(format!("the diagonal of a skew-symmetric matrix is zero, but this entry is {value:?}"));
+    }
+    Ok((row, column, value))
+}
+
+/// The number of entries in a file that has too many. It gives up in time on a stream without end.
+fn count_rest(lines: &mut Lines<'_>, seen: u64) -> String {
+    let most = 2 * seen + 1_000_000;
+    for count in seen..most {
+        match lines.next(Some(b'%')) {
+            Ok(Some(_)) => {}
+            Ok(None) => return count.to_string(),
+            Err(_) => return format!("at least {count}"),
+        }
+    }
+    format!("at least {most}")
+}
+
+/// Where the values of an array go: down each column, from the top or from the diagonal.
+struct ArrayPlaces {
+    symmetry: Symmetry,
+    rows: u32,
+    row: u32,
+    column: u32,
+}
+
+impl ArrayPlaces {
+    fn new(header: &Header) -> Self {
+        let symmetry = header.symmetry;
+        Self { symmetry, rows: header.rows as u32, row: u32::from(symmetry == Symmetry::Skew), column: 0 }
+    }
+
+    fn next(&mut self) -> (u32, u32) {
+        if self.row == self.rows {
+            self.column += 1;
+            self.row = match self.symmetry {
+                Symmetry::General => 0,
+                Symmetry::Symmetric => self.column,
+                Symmetry::Skew => self.column + 1,
+            };
+        }
+        self.row += 1;
+        (self.row - 1, self.column)
+    }
+}
