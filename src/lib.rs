@@ -1,15 +1,55 @@
-//! Vectors, sparse matrices and Krylov solvers for finite-element codes on CPUs and GPUs.
+//! Vectors, sparse matrices and Krylov solvers for finite-element codes, on CPUs and on NVIDIA and AMD GPUs.
+//!
+//! A [`Vector`] has a host view and a device view. Operations are queued and return at once; the host waits
+//! only when it asks for data, and only for that data. So a missing wait cannot be written, and each wait
+//! that does happen shows in the [`ledger`] with its line.
+//!
+//! ```
+//! # fn main() -> ambivec::Result<()> {
+//! let context = ambivec::Context::auto()?; // the first GPU that works, or the CPU
+//! let x = context.vector_from(&[3.0, 4.0])?;
+//! let mut y = context.zeros::<f64>(2)?;
+//! y.axpy(1.0 / x.norm()?, &x)?; // the norm never leaves the device
+//! assert_eq!(y.host()?[1], 0.8); // waits for y alone
+//! # Ok(()) }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | choose a device | [`Context`], [`survey`] |
+//! | compute | [`VectorBase`], [`Scalar`], [`Expr`], [`MultiVector`], [`IndexSet`], [`SparseMatrix`] |
+//! | solve | [`solver`] |
+//! | merge operations into few kernels | [`Queue::record`], [`Queue::repeat`] |
+//! | use your own memory, streams and kernels | [`Context::borrow_mut`], [`Queue::adopt_device`], [`VectorBase::with_device`] |
 
 #[allow(unsafe_code)]
 mod backend;
+mod coherence;
+mod context;
 mod element;
 mod error;
+#[allow(unsafe_code)]
+mod interop;
 pub mod io;
 mod ir;
+pub mod ledger;
+mod queue;
+mod record;
+mod scalar;
 mod site;
+pub mod solver;
 mod sparse;
+mod vector;
 
-pub use backend::{BlasPolicy, placement::Placement};
+pub use backend::{BlasPolicy, placement::Placement, runtime::Allocator};
+pub use context::{AbsentBackend, Context, ContextBuilder, DeviceInfo, Survey, survey};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
-pub use sparse::CsrMatrix;
+pub use queue::Queue;
+pub use record::{Iteration, Looped, Plan};
+pub use scalar::Scalar;
+pub use sparse::{CsrMatrix, SparseMatrix};
+pub use vector::{
+    Columns, Exclusive, Expr, IndexSet, MultiVector, Owned, Readable, Shared, Vector, VectorBase, VectorMut, VectorRef,
+    Writable,
+};

@@ -9,6 +9,21 @@ pub(crate) struct Site {
     pub line: u32,
 }
 
+/// Who asked for a piece of work, for the ledger and for the messages of faults and races.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub what: &'static str,
+    pub site: Site,
+}
+
+impl Origin {
+    #[track_caller]
+    #[inline]
+    pub fn here(what: &'static str) -> Self {
+        Self { what, site: Site::caller() }
+    }
+}
+
 thread_local! {
     static ATTRIBUTED: Cell<Option<Site>> = const { Cell::new(None) };
 }

@@ -7,7 +7,8 @@
 use std::{any::Any, sync::Arc};
 
 use super::placement::MemoryTraits;
-use crate::{Result, ir::Kernel, site::Site};
+pub(crate) use crate::site::Origin;
+use crate::{Result, ir::Kernel};
 
 /// An address in the one virtual address space that the host and its devices share.
 pub(crate) type Address = usize;
@@ -57,13 +58,6 @@ pub(crate) struct Facts {
     pub memory: MemoryTraits,
     /// Further lines for `ambivec devices`, as (label, text): architecture, copy engines, libraries.
     pub details: Vec<(&'static str, String)>,
-}
-
-/// Who asked for a piece of work, for the messages of faults and races.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
-    pub what: &'static str,
-    pub site: Site,
 }
 
 /// The signature and source of a user's kernel.

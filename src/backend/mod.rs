@@ -4,6 +4,7 @@ mod api;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
 pub(crate) mod placement;
+pub(crate) mod runtime;
 pub(crate) mod sim;
 
 pub use api::BlasPolicy;

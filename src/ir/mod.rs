@@ -10,6 +10,7 @@ pub(crate) mod sliced;
 mod visit;
 
 pub(crate) use arith::Arith;
+pub(crate) use visit::Access;
 
 /// An index into the words of a launch.
 pub(crate) type Arg = usize;
@@ -263,6 +264,16 @@ impl Kernel {
     /// Whether the kernel does more with its status than obey it.
     pub fn writes_status(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Begin | Step::Report(_) | Step::Stop { .. }))
+    }
+}
+
+impl Pass {
+    /// The index of `node`, which is added if the pass lacks it.
+    pub fn intern(&mut self, node: Node) -> Val {
+        self.nodes.iter().position(|known| *known == node).unwrap_or_else(|| {
+            self.nodes.push(node);
+            self.nodes.len() - 1
+        })
     }
 }
 

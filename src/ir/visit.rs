@@ -2,6 +2,17 @@
 
 use super::{Arg, Array, Columns, Node, Sink, Step, Var};
 
+/// An array that a step touches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub at: Arg,
+    pub reads: bool,
+    /// A write that does not read sets every entry.
+    pub writes: bool,
+    /// Position `i` of the pass touches entry `i` alone.
+    pub aligned: bool,
+}
+
 impl Array {
     fn each_arg(&mut self, visit: &mut impl FnMut(&mut Arg)) {
         [&mut self.at, &mut self.len].into_iter().for_each(visit);
@@ -33,6 +44,48 @@ impl Node {
 }
 
 impl Step {
+    /// What the step touches, reads first.
+    pub fn accesses(&self) -> Vec<Access> {
+        let read = |at: Arg| Access { at, reads: true, writes: false, aligned: false };
+        let write = |at: Arg| Access { at, reads: false, writes: true, aligned: false };
+        match self {
+            Self::Pass(pass) => {
+                let mut all = Vec::new();
+                for node in &pass.nodes {
+                    match *node {
+                        Node::Load { at, .. } => all.push(Access { aligned: true, ..read(at) }),
+                        Node::Gather { indices, source } => all.extend([indices, source.at].map(read)),
+                        Node::Product { pattern, values, x } => all.extend([pattern.at, values.at, x.at].map(read)),
+                        Node::Combine { columns, weights } => all.extend([columns.at, weights].map(read)),
+                        Node::Scalar(_) | Node::Apply(..) => {}
+                    }
+                }
+                all.extend(pass.stores.iter().map(|store| Access { aligned: true, ..write(store.at) }));
+                all.extend(pass.reductions.iter().filter_map(|reduction| match reduction.sink {
+                    Sink::Partial(at) => Some(write(at)),
+                    Sink::Var(_) => None,
+                }));
+                all
+            }
+            Self::Scatter(scatter) => {
+                vec![
+                    read(scatter.table.at),
+                    read(scatter.source.at),
+                    Access { reads: true, ..write(scatter.target.at) },
+                ]
+            }
+            Self::Project(project) => vec![read(project.columns.at), read(project.x), write(project.out)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that the step reads, and those that it sets.
+    pub fn vars(&self) -> (Vec<Var>, Vec<Var>) {
+        let (mut read, mut set) = (Vec::new(), Vec::new());
+        self.clone().each_var(&mut |var, sets| if sets { &mut set } else { &mut read }.push(*var));
+        (read, set)
+    }
+
     pub fn each_arg(&mut self, visit: &mut impl FnMut(&mut Arg)) {
         match self {
             Self::Pass(pass) => {

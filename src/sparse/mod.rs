@@ -2,5 +2,7 @@
 
 pub(crate) mod assemble;
 mod csr;
+mod matrix;
 
 pub use csr::CsrMatrix;
+pub use matrix::SparseMatrix;

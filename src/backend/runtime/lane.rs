@@ -1,0 +1,286 @@
+//! Streams that number their work, and the events that let others wait for part of it.
+//!
+//! An event marks only a stream's tail, and costs a tenth of a launch. So a lane records one only when
+//! someone asks, or just before more work would bury what is unmarked under [`MARK_EVERY`] of later work.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Release},
+        },
+    },
+};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::{
+    Result,
+    backend::{Backend, Event, Route, Stream},
+    coherence::{Stamp, Stamps},
+    ledger::{self, Activity, Book},
+    site::Origin,
+};
+
+/// The most later work, in estimated seconds, that a wait may have to sit through.
+const MARK_EVERY: f64 = 50e-6;
+/// With this many marks outstanding, a lane looks for finished ones to use again.
+const MARKS_KEPT: usize = 32;
+/// Copy lanes for each route. Past this, a copy may have to queue behind one that waits for a kernel.
+const COPY_LANES: usize = 8;
+
+pub(crate) struct Lane {
+    pub id: usize,
+    pub stream: Box<dyn Stream>,
+    issued: AtomicU64,
+    /// The last work that the host knows to be done.
+    done: AtomicU64,
+    /// The last work that waits for another lane.
+    last_gated: AtomicU64,
+    tail: Mutex<Tail>,
+    marks: Mutex<Marks>,
+}
+
+/// Held while work is queued.
+#[derive(Default)]
+struct Tail {
+    /// The estimated time of the work after the last mark made here.
+    unmarked: f64,
+    /// What this lane has waited for on others.
+    follows: Stamps,
+}
+
+#[derive(Default)]
+struct Marks {
+    /// Each with the last work that it covers, oldest first.
+    recorded: VecDeque<(u64, Arc<dyn Event>)>,
+    spare: Vec<Arc<dyn Event>>,
+}
+
+impl Lane {
+    /// The latest work.
+    pub fn tail(&self) -> Stamp {
+        Stamp { lane: self.id, number: self.issued.load(Acquire) }
+    }
+
+    fn knows_done(&self, number: u64) -> bool {
+        self.done.load(Acquire) >= number
+    }
+
+    fn retire(&self, marks: &mut Marks, through: u64) {
+        self.done.fetch_max(through, Release);
+        while marks.recorded.front().is_some_and(|(number, _)| *number <= through) {
+            // An event that someone still waits on must not be recorded again.
+            let event = marks.recorded.pop_front().map(|(_, event)| event);
+            marks.spare.extend(event.filter(|event| Arc::strong_count(event) == 1));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    all: Vec<Arc<Lane>>,
+    /// Lanes whose queue is gone, with their priority; none if the stream was a caller's.
+    idle: Vec<(usize, Option<i32>)>,
+    for_copies: Vec<(Route, usize)>,
+}
+
+pub(crate) struct Lanes {
+    backend: Arc<dyn Backend>,
+    book: Arc<Book>,
+    table: RwLock<Table>,
+}
+
+impl Lanes {
+    pub(super) fn new(backend: Arc<dyn Backend>, book: Arc<Book>) -> Self {
+        Self { backend, book, table: RwLock::default() }
+    }
+
+    pub fn get(&self, id: usize) -> Arc<Lane> {
+        self.table.read().all[id].clone()
+    }
+
+    pub fn open(&self, priority: i32) -> Result<Arc<Lane>> {
+        let idle = self.take_idle(Some(priority));
+        idle.map_or_else(|| Ok(self.insert(self.backend.stream(priority)?)), Ok)
+    }
+
+    fn take_idle(&self, priority: Option<i32>) -> Option<Arc<Lane>> {
+        let mut table = self.table.write();
+        let index = table.idle.iter().position(|idle| idle.1 == priority)?;
+        let id = table.idle.swap_remove(index).0;
+        Some(table.all[id].clone())
+    }
+
+    /// Adds a stream. It may take over a finished lane's place and numbers, so that old stamps stay done.
+    pub fn insert(&self, stream: Box<dyn Stream>) -> Arc<Lane> {
+        let finished = self.take_idle(None).map(|lane| lane.tail());
+        let mut table = self.table.write();
+        let Stamp { lane: id, number } = finished.unwrap_or(Stamp { lane: table.all.len(), number: 0 });
+        let [issued, done, last_gated] = [number; 3].map(AtomicU64::new);
+        let lane =
+            Arc::new(Lane { id, stream, issued, done, last_gated, tail: Mutex::default(), marks: Mutex::default() });
+        match finished {
+            Some(_) => table.all[id] = lane.clone(),
+            None => table.all.push(lane.clone()),
+        }
+        lane
+    }
+
+    /// Takes back a lane. A caller's stream, which has no `priority` and may be destroyed next, is drained.
+    pub fn close(&self, lane: &Lane, priority: Option<i32>, origin: Origin) {
+        if priority.is_some() || ledger::expected(|| self.wait(&[lane.tail()].into_iter().collect(), origin)).is_ok() {
+            self.table.write().idle.push((lane.id, priority));
+        }
+    }
+
+    /// A lane for a copy, on which no earlier copy still waits for a kernel.
+    pub fn for_copy(&self, route: Route, origin: Origin) -> Result<Arc<Lane>> {
+        let mut lanes: Vec<Arc<Lane>> = {
+            let table = self.table.read();
+            table.for_copies.iter().filter(|entry| entry.0 == route).map(|entry| table.all[entry.1].clone()).collect()
+        };
+        let gate = |lane: &Lane| Stamp { lane: lane.id, number: lane.last_gated.load(Acquire) };
+        for lane in &lanes {
+            if self.is_done(gate(lane), origin)? {
+                return Ok(lane.clone());
+            }
+        }
+        if lanes.len() >= COPY_LANES {
+            lanes.sort_by_key(|lane| lane.tail().number - lane.done.load(Acquire).min(lane.tail().number));
+            return Ok(lanes.swap_remove(0));
+        }
+        let lane = self.insert(self.backend.stream(0)?);
+        self.table.write().for_copies.push((route, lane.id));
+        Ok(lane)
+    }
+
+    /// The first mark at or after `number`, recorded now if there is none; or nothing if that work is done.
+    pub fn mark(&self, lane: &Lane, number: u64, origin: Origin) -> Result<Option<(u64, Arc<dyn Event>)>> {
+        let mut marks = lane.marks.lock();
+        if lane.knows_done(number) {
+            return Ok(None);
+        }
+        if let Some(mark) = marks.recorded.get(marks.recorded.partition_point(|mark| mark.0 < number)) {
+            return Ok(Some(mark.clone()));
+        }
+        if marks.spare.is_empty() && marks.recorded.len() >= MARKS_KEPT {
+            let (through, event) = &marks.recorded[MARKS_KEPT / 2];
+            if event.is_done()? {
+                let through = *through;
+                lane.retire(&mut marks, through);
+            }
+        }
+        let event = match marks.spare.pop() {
+            Some(event) => event,
+            None => Arc::from(self.backend.event(false)?),
+        };
+        let covered = lane.tail().number;
+        lane.stream.record(&*event)?;
+        self.book.count(Activity::Event, origin, 0);
+        marks.recorded.push_back((covered, event.clone()));
+        Ok(Some((covered, event)))
+    }
+
+    /// Queues `work`, which takes about `seconds`, after `waits`. The host does not wait.
+    #[inline]
+    pub fn issue(
+        &self,
+        lane: &Lane,
+        waits: &Stamps,
+        seconds: f64,
+        origin: Origin,
+        work: impl FnOnce(&dyn Stream) -> Result<()>,
+    ) -> Result<Stamp> {
+        let mut tail = lane.tail.lock();
+        let last = lane.tail().number;
+        // Waiting for another lane may take any time, so it counts as long work.
+        let gates = if waits.is_empty() { Vec::new() } else { self.gates(lane, &tail, waits, origin)? };
+        if !gates.is_empty() || tail.unmarked + seconds > MARK_EVERY {
+            self.mark(lane, last, origin)?;
+            tail.unmarked = 0.0;
+        }
+        for (stamp, event) in gates {
+            lane.stream.wait(&*event)?;
+            tail.follows.add(stamp);
+            lane.last_gated.store(last + 1, Release);
+            self.book.count(Activity::QueueWait, origin, 0);
+        }
+        // Work that fails half-way has still been queued in part, so it gets its number all the same.
+        let result = work(&*lane.stream);
+        tail.unmarked += seconds;
+        lane.issued.store(last + 1, Release);
+        result.map(|()| lane.tail())
+    }
+
+    /// Numbers the work that a caller has put into the stream since the last `issue`.
+    pub fn stamp_foreign(&self, lane: &Lane) -> Stamp {
+        let mut tail = lane.tail.lock();
+        tail.unmarked = f64::INFINITY;
+        lane.issued.fetch_add(1, Release);
+        lane.tail()
+    }
+
+    /// The events that `lane` has yet to wait for, to follow `waits`.
+    fn gates(&self, lane: &Lane, tail: &Tail, waits: &Stamps, origin: Origin) -> Result<Vec<(Stamp, Arc<dyn Event>)>> {
+        let follows =
+            |stamp: &Stamp| tail.follows.iter().any(|seen| seen.lane == stamp.lane && seen.number >= stamp.number);
+        let mut gates = Vec::new();
+        for stamp in waits.iter().filter(|stamp| stamp.lane != lane.id && !follows(stamp)) {
+            let mark = self.mark(&self.get(stamp.lane), stamp.number, origin)?;
+            gates.extend(mark.map(|(number, event)| (Stamp { lane: stamp.lane, number }, event)));
+        }
+        Ok(gates)
+    }
+
+    /// Whether the host already knows that all of `stamps` is done.
+    pub fn knows_done(&self, stamps: &Stamps) -> bool {
+        stamps.is_empty() || {
+            let table = self.table.read();
+            stamps.iter().all(|stamp| table.all[stamp.lane].knows_done(stamp.number))
+        }
+    }
+
+    /// Asks the device, without waiting.
+    pub fn is_done(&self, stamp: Stamp, origin: Origin) -> Result<bool> {
+        self.settle(stamp, origin, |event| event.is_done())
+    }
+
+    /// Blocks the host until `stamps` are done. That is one wait in the ledger, or none if it knew.
+    pub fn wait(&self, stamps: &Stamps, origin: Origin) -> Result<()> {
+        if self.knows_done(stamps) {
+            return Ok(());
+        }
+        self.book.wait(Activity::HostWait, origin, || self.wait_uncounted(stamps, origin))
+    }
+
+    pub fn wait_uncounted(&self, stamps: &Stamps, origin: Origin) -> Result<()> {
+        stamps.iter().try_for_each(|stamp| self.settle(stamp, origin, |event| event.wait().map(|()| true)).map(drop))
+    }
+
+    fn settle(&self, stamp: Stamp, origin: Origin, ask: impl FnOnce(&dyn Event) -> Result<bool>) -> Result<bool> {
+        let lane = self.get(stamp.lane);
+        let Some((through, event)) = self.mark(&lane, stamp.number, origin)? else { return Ok(true) };
+        let done = ask(&*event)?;
+        drop(event);
+        if done {
+            lane.retire(&mut lane.marks.lock(), through);
+        }
+        Ok(done)
+    }
+
+    /// All work of all lanes.
+    pub(super) fn tails(&self) -> Stamps {
+        self.table.read().all.iter().map(|lane| lane.tail()).collect()
+    }
+
+    /// Notes work that the host has waited for by other means.
+    pub(super) fn note_done(&self, stamps: &Stamps) {
+        for stamp in stamps.iter() {
+            let lane = self.get(stamp.lane);
+            lane.retire(&mut lane.marks.lock(), stamp.number);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The short way for one number to reach the host: the kernel writes it to page-locked memory, and the
+//! host polls. That spares a copy and an event, and never waits for later work.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Accelerator, Device};
+use crate::{
+    Error, Result,
+    backend::{Address, Touch},
+    coherence::Stamp,
+    ledger::{self, Activity},
+    site::Origin,
+};
+
+/// A cache line each, so that polling one does not slow the writes to another.
+const SPACING: usize = 64;
+const AT_ONCE: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    at: Address,
+    /// Differs from that of the slot's last use, whose words may still be there, or still to come.
+    tag: u32,
+    writer: Option<Stamp>,
+}
+
+#[derive(Default)]
+pub(super) struct Spare(Mutex<Vec<Slot>>);
+
+pub(crate) struct Mailbox {
+    device: Arc<Device>,
+    slot: Slot,
+}
+
+impl Mailbox {
+    /// None on the CPU.
+    pub fn new(device: &Arc<Device>, origin: Origin) -> Result<Option<Self>> {
+        let Some(own) = device.accelerator() else { return Ok(None) };
+        loop {
+            if let Some(slot) = own.mailboxes.0.lock().pop() {
+                return Ok(Some(Self { device: device.clone(), slot: Slot { tag: slot.tag.wrapping_add(1), ..slot } }));
+            }
+            Self::make_more(own, origin)?;
+        }
+    }
+
+    /// Their block stays taken until the pool is torn down.
+    fn make_more(own: &Accelerator, origin: Origin) -> Result<()> {
+        let bytes = AT_ONCE * SPACING;
+        let block = own.pinned_memory.take(own, bytes, true, origin)?;
+        ledger::expected(|| own.lanes.wait(&block.pending, origin))?;
+        own.backend.host_touches(Touch { at: block.at, bytes, write: true }, origin)?;
+        // SAFETY: the block is ours, has `bytes` of host memory, and its earlier work has ended.
+        unsafe { std::ptr::write_bytes(block.at as *mut u8, 0, bytes) };
+        let slots = (block.at..block.at + bytes).step_by(SPACING).map(|at| Slot { at, tag: 0, writer: None });
+        own.mailboxes.0.lock().extend(slots);
+        Ok(())
+    }
+
+    /// The address and the tag, as a kernel takes them.
+    pub fn words(&self) -> [u64; 2] {
+        [self.slot.at as u64, u64::from(self.slot.tag)]
+    }
+
+    pub(super) fn writer(&mut self) -> &mut Option<Stamp> {
+        &mut self.slot.writer
+    }
+
+    pub fn read(&self, origin: Origin) -> Result<f64> {
+        let (Some(own), Some(writer)) = (self.device.accelerator(), self.slot.writer) else {
+            return Err(Error::invalid("no kernel was asked for this result"));
+        };
+        own.book.wait(Activity::HostWait, origin, || {
+            // SAFETY: the slot's page-locked block lives as long as the device.
+            unsafe { own.lanes.get(writer.lane).stream.poll(self.slot.at, self.slot.tag) }
+        })
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        if let Some(own) = self.device.accelerator() {
+            own.mailboxes.0.lock().push(self.slot);
+        }
+    }
+}

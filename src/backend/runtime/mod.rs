@@ -1,0 +1,159 @@
+//! A device with its bookkeeping: the safe face of the back ends.
+//!
+//! The layers above see [`Buffer`]s, borrowed views of them, and [`Device::launch`]. Here each access is
+//! put to [`coherence`](crate::coherence), and its answer becomes copies, events and waits.
+//!
+//! No lock spans an access. The borrows of the views already rule out conflicting accesses from two
+//! threads at once, so asking, queueing and noting need not be one atomic step, and no thread holds a
+//! lock that launches need while it waits. Locks nest only in this order: a storage's `refresh`, a lane's
+//! `tail`, then any one of the others.
+
+mod buffer;
+mod lane;
+mod mailbox;
+mod pool;
+mod staging;
+mod storage;
+mod submit;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+pub(crate) use buffer::{Buffer, Region, View, ViewMut};
+pub(crate) use lane::Lane;
+pub(crate) use mailbox::Mailbox;
+pub use pool::Allocator;
+pub(crate) use storage::Storage;
+#[cfg(test)]
+pub(crate) use submit::zeroing_kernel;
+pub(crate) use submit::{Call, Compiled, Use};
+
+use super::{Backend, Memory, cpu::Cpu, placement::Placement};
+use crate::{
+    Error, Result,
+    ledger::{Activity, Book},
+    site::Origin,
+};
+use lane::Lanes;
+use pool::Pool;
+
+pub(crate) struct Device {
+    /// The name that opens it, such as `cuda:0`.
+    pub id: String,
+    /// Tells two contexts on one device apart in messages.
+    serial: usize,
+    pub book: Arc<Book>,
+    pub placement: Placement,
+    pub engine: Engine,
+}
+
+pub(crate) enum Engine {
+    /// Work runs before its call returns, so nothing needs tracking.
+    Cpu(Cpu),
+    Queued(Box<Accelerator>),
+}
+
+/// A device that runs behind the host.
+pub(crate) struct Accelerator {
+    pub backend: Arc<dyn Backend>,
+    pub lanes: Lanes,
+    book: Arc<Book>,
+    device_memory: Pool,
+    pinned_memory: Pool,
+    mailboxes: mailbox::Spare,
+    adopted: storage::Adopted,
+    zeroing: OnceLock<Compiled>,
+}
+
+/// The limits and sources of a device's memory.
+#[derive(Clone, Default)]
+pub(crate) struct MemoryOptions {
+    pub limit: Option<usize>,
+    pub allocator: Option<Arc<dyn Allocator>>,
+}
+
+impl Device {
+    fn new(id: String, book: Arc<Book>, placement: Placement, engine: Engine) -> Arc<Self> {
+        static OPENED: AtomicUsize = AtomicUsize::new(1);
+        Arc::new(Self { id, serial: OPENED.fetch_add(1, Relaxed), book, placement, engine })
+    }
+
+    /// An error that names both, unless `other` is this very device.
+    #[inline]
+    pub fn expect_same(&self, other: &Self, origin: Origin) -> Result<()> {
+        if std::ptr::eq(self, other) {
+            return Ok(());
+        }
+        Err(Error::mismatch(format!(
+            "{} at {} mixes context {} ({}) with context {} ({})",
+            origin.what, origin.site, self.serial, self.id, other.serial, other.id
+        )))
+    }
+
+    pub fn cpu(cpu: Cpu) -> Arc<Self> {
+        Self::new("cpu".into(), Arc::default(), Placement::HostOnly, Engine::Cpu(cpu))
+    }
+
+    pub fn queued(backend: Arc<dyn Backend>, placement: Placement, memory: MemoryOptions) -> Arc<Self> {
+        let book: Arc<Book> = Arc::default();
+        // The limit goes to the pool that vectors live in.
+        let in_pinned = placement == Placement::Aliased && !backend.facts().memory.host_reaches_device;
+        let (device_limit, pinned_limit) = if in_pinned { (None, memory.limit) } else { (memory.limit, None) };
+        let accelerator = Accelerator {
+            lanes: Lanes::new(backend.clone(), book.clone()),
+            backend,
+            book: book.clone(),
+            device_memory: Pool::new(Memory::Device, device_limit, memory.allocator),
+            pinned_memory: Pool::new(Memory::Pinned, pinned_limit, None),
+            mailboxes: Default::default(),
+            adopted: Default::default(),
+            zeroing: OnceLock::new(),
+        };
+        Self::new(accelerator.backend.facts().id.clone(), book, placement, Engine::Queued(Box::new(accelerator)))
+    }
+
+    #[inline]
+    pub fn accelerator(&self) -> Option<&Accelerator> {
+        match &self.engine {
+            Engine::Cpu(_) => None,
+            Engine::Queued(accelerator) => Some(accelerator),
+        }
+    }
+
+    /// About how long one launch that moves `bytes` takes.
+    pub fn seconds_for(&self, bytes: usize) -> f64 {
+        const LAUNCH: f64 = 2e-6;
+        const CPU_BANDWIDTH: f64 = 2e10;
+        LAUNCH + bytes as f64 / self.accelerator().map_or(CPU_BANDWIDTH, |own| own.backend.facts().bandwidth)
+    }
+}
+
+impl Accelerator {
+    fn pool(&self, memory: Memory) -> &Pool {
+        if memory == Memory::Device { &self.device_memory } else { &self.pinned_memory }
+    }
+
+    /// Waits for the whole device.
+    pub fn synchronize(&self, origin: Origin) -> Result<()> {
+        let queued = self.lanes.tails();
+        self.book.wait(Activity::DeviceWideSync, origin, || self.backend.synchronize())?;
+        self.lanes.note_done(&queued);
+        Ok(())
+    }
+
+    /// Gives idle memory back to the driver, and returns how many bytes that was.
+    pub fn trim(&self, origin: Origin) -> Result<usize> {
+        Ok(self.device_memory.trim(self, origin)? + self.pinned_memory.trim(self, origin)?)
+    }
+}
+
+impl Drop for Accelerator {
+    fn drop(&mut self) {
+        // After a fault nothing runs any more, so the memory can go either way.
+        let _ = self.lanes.wait_uncounted(&self.lanes.tails(), Origin::here("teardown"));
+        self.device_memory.free_all(&*self.backend);
+        self.pinned_memory.free_all(&*self.backend);
+    }
+}

@@ -1,0 +1,179 @@
+//! Copies between host and device.
+//!
+//! A copy engine works only on page-locked memory. Pageable memory goes through a few page-locked chunks,
+//! so that the host's threads fill or empty one while the engine moves another.
+
+use std::{collections::VecDeque, ops::Range, slice};
+
+use super::{Accelerator, Lane, Storage, pool::Block};
+use crate::{
+    Result,
+    backend::{Address, Route, Touch, cpu::parallel_copy},
+    coherence::{Actor, Effect, Side, Stamp, Stamps},
+    ledger::{self, Activity},
+    site::Origin,
+};
+
+const CHUNK: usize = 4 << 20;
+const CHUNKS: usize = 4;
+/// Bytes per second between host and device, for estimates.
+pub(super) const LINK_BANDWIDTH: f64 = 25e9;
+
+/// The chunks of one copy, oldest first. They go back to the pool with their pending work.
+struct Ring<'a> {
+    own: &'a Accelerator,
+    chunks: VecDeque<Block>,
+}
+
+impl Ring<'_> {
+    /// Takes all chunks first, so that running out of memory changes nothing.
+    fn new(own: &Accelerator, bytes: usize, origin: Origin) -> Result<Ring<'_>> {
+        let mut ring = Ring { own, chunks: VecDeque::new() };
+        for _ in 0..bytes.div_ceil(CHUNK).min(CHUNKS) {
+            ring.chunks.push_back(own.pinned_memory.take(own, bytes.min(CHUNK), true, origin)?);
+        }
+        Ok(ring)
+    }
+
+    fn chunk(&mut self, index: usize) -> &mut Block {
+        let count = self.chunks.len();
+        &mut self.chunks[index % count]
+    }
+
+    /// The first `bytes` of a chunk, once its work has ended.
+    fn on_host(&mut self, index: usize, bytes: usize, write: bool, origin: Origin) -> Result<&mut [u8]> {
+        let own = self.own;
+        let chunk = self.chunk(index);
+        own.lanes.wait_uncounted(&chunk.pending, origin)?;
+        own.backend.host_touches(Touch { at: chunk.at, bytes, write }, origin)?;
+        // SAFETY: the ring owns this page-locked chunk, which is at least that long and now idle.
+        Ok(unsafe { slice::from_raw_parts_mut(chunk.at as *mut u8, bytes) })
+    }
+}
+
+impl Drop for Ring<'_> {
+    fn drop(&mut self) {
+        self.chunks.drain(..).for_each(|chunk| self.own.pinned_memory.put(chunk));
+    }
+}
+
+impl Accelerator {
+    /// Queues one copy.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until it has run, and `waits` holds all that conflicts with it.
+    pub(super) unsafe fn copy(
+        &self,
+        lane: &Lane,
+        waits: &Stamps,
+        [to, from]: [Address; 2],
+        bytes: usize,
+        route: Route,
+        origin: Origin,
+    ) -> Result<Stamp> {
+        let seconds = 5e-6 + bytes as f64 / LINK_BANDWIDTH;
+        // SAFETY: the caller's promise.
+        self.lanes.issue(lane, waits, seconds, origin, |stream| unsafe { stream.copy(to, from, bytes, route, origin) })
+    }
+}
+
+impl Storage {
+    /// Brings `range` to side `to` from the other. The caller holds the refresh lock.
+    pub(super) fn mirror(&self, own: &Accelerator, to: Side, range: Range<usize>, origin: Origin) -> Result<()> {
+        let [to_at, from_at] = [to, to.other()].map(|side| self.address(side) + range.start);
+        if self.foreign == Some(Side::Host) {
+            if to == Side::Device {
+                self.await_host(own, range.clone(), Effect::Read, origin)?;
+                // SAFETY: the host side is fresh and idle there, and the access in progress excludes writers.
+                let from = unsafe { slice::from_raw_parts(from_at as *const u8, range.len()) };
+                return self.upload(own, range.start, from, Effect::Refresh, origin);
+            }
+            // SAFETY: the host side is stale there, so no view of it exists; no queued work touches the
+            // pageable side of a mirrored storage.
+            self.download(
+                own,
+                range.start,
+                unsafe { slice::from_raw_parts_mut(to_at as *mut u8, range.len()) },
+                origin,
+            )?;
+            self.note(Side::Host, range, Effect::Refresh, None);
+            return Ok(());
+        }
+        let (route, activity) =
+            if to == Side::Device { (Route::Up, Activity::CopyToDevice) } else { (Route::Down, Activity::CopyToHost) };
+        own.book.copy(activity, origin, range.len())?;
+        let lane = own.lanes.for_copy(route, origin)?;
+        let mut waits = Stamps::default();
+        self.conflicts(to, range.clone(), true, Actor::Lane(lane.id), &mut waits);
+        self.conflicts(to.other(), range.clone(), false, Actor::Lane(lane.id), &mut waits);
+        // SAFETY: both sides are allocated, and outlive the work noted below.
+        let stamp = unsafe { own.copy(&lane, &waits, [to_at, from_at], range.len(), route, origin)? };
+        self.note(to.other(), range.clone(), Effect::Read, Some(stamp));
+        self.note(to, range, Effect::Refresh, Some(stamp));
+        Ok(())
+    }
+
+    /// Copies `from` to the allocated device side at `start`. Returns once `from` has been read.
+    pub(super) fn upload(
+        &self,
+        own: &Accelerator,
+        start: usize,
+        from: &[u8],
+        effect: Effect,
+        origin: Origin,
+    ) -> Result<()> {
+        let mut ring = Ring::new(own, from.len(), origin)?;
+        own.book.copy(Activity::CopyToDevice, origin, from.len())?;
+        let lane = own.lanes.for_copy(Route::Up, origin)?;
+        let at_once =
+            from.len() <= CHUNK * CHUNKS && ring.chunks.iter().all(|chunk| own.lanes.knows_done(&chunk.pending));
+        let mut send = || {
+            for (index, piece) in from.chunks(CHUNK).enumerate() {
+                let range = start + index * CHUNK..start + index * CHUNK + piece.len();
+                parallel_copy(ring.on_host(index, piece.len(), true, origin)?, piece);
+                let mut waits = Stamps::default();
+                self.conflicts(Side::Device, range.clone(), true, Actor::Lane(lane.id), &mut waits);
+                let ends = [self.address(Side::Device) + range.start, ring.chunk(index).at];
+                // SAFETY: the chunk and the storage both keep the stamp, and outlive its work.
+                let stamp = unsafe { own.copy(&lane, &waits, ends, piece.len(), Route::Up, origin)? };
+                ring.chunk(index).pending.add(stamp);
+                self.note(Side::Device, range, effect, Some(stamp));
+            }
+            Ok(())
+        };
+        if at_once { send() } else { own.book.wait(Activity::HostWait, origin, send) }
+    }
+
+    /// Copies from the fresh device side at `start`, and waits for it.
+    pub(super) fn download(&self, own: &Accelerator, start: usize, to: &mut [u8], origin: Origin) -> Result<()> {
+        let total = to.len();
+        let mut ring = Ring::new(own, total, origin)?;
+        own.book.copy(Activity::CopyToHost, origin, total)?;
+        let lane = own.lanes.for_copy(Route::Down, origin)?;
+        let fetch = |ring: &mut Ring<'_>, index: usize| -> Result<()> {
+            let range = start + index * CHUNK..start + total.min((index + 1) * CHUNK);
+            if range.is_empty() {
+                return Ok(());
+            }
+            let mut waits = ring.chunk(index).pending.clone();
+            self.conflicts(Side::Device, range.clone(), false, Actor::Lane(lane.id), &mut waits);
+            let ends = [ring.chunk(index).at, self.address(Side::Device) + range.start];
+            // SAFETY: as in `upload`.
+            let stamp = unsafe { own.copy(&lane, &waits, ends, range.len(), Route::Down, origin)? };
+            ring.chunk(index).pending.add(stamp);
+            self.note(Side::Device, range, Effect::Read, Some(stamp));
+            Ok(())
+        };
+        ledger::expected(|| {
+            own.book.wait(Activity::HostWait, origin, || {
+                let ahead = ring.chunks.len();
+                (0..ahead).try_for_each(|index| fetch(&mut ring, index))?;
+                for (index, piece) in to.chunks_mut(CHUNK).enumerate() {
+                    parallel_copy(piece, ring.on_host(index, piece.len(), false, origin)?);
+                    fetch(&mut ring, index + ahead)?;
+                }
+                Ok(())
+            })
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! Compiles kernels and queues them behind whatever they conflict with.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{Accelerator, Device, Engine, Lane, Mailbox, Region, Storage};
+use crate::{
+    Error, ErrorKind, Result,
+    backend::{Executable, HostKernel, Launch, Touch, UserKernel, cpu},
+    coherence::{Actor, Effect, Mode, Side, Stamp, Stamps},
+    ir::{Dtype, Kernel, Node, Pass, Step, Store, status},
+    site::Origin,
+};
+
+/// A kernel, ready for one device.
+#[derive(Clone)]
+pub(crate) enum Compiled {
+    Cpu(Arc<cpu::Compiled>),
+    CpuUser(HostKernel),
+    Queued(Arc<dyn Executable>),
+}
+
+/// Memory that a submission touches, and how.
+pub(crate) type Use<'a> = (Region<'a>, Mode);
+
+/// One launch. Each address among its words is null, a mailbox's, or what [`Region::reach`] gave for one
+/// of the submission's uses; and the kernel stays within that use and its mode.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub compiled: &'a Compiled,
+    pub words: &'a [u64],
+    /// For a user's kernel.
+    pub touches: &'a [Touch],
+    pub origin: Origin,
+}
+
+impl<'a> Call<'a> {
+    fn as_launch(self) -> Result<Launch<'a>> {
+        let Compiled::Queued(executable) = self.compiled else { return Err(wrong_device()) };
+        Ok(Launch { executable, words: self.words, touches: self.touches, origin: self.origin })
+    }
+}
+
+fn wrong_device() -> Error {
+    Error::mismatch("the kernel was compiled for another device")
+}
+
+impl Device {
+    pub fn compile(&self, kernel: &Arc<Kernel>) -> Result<Compiled> {
+        Ok(match &self.engine {
+            Engine::Cpu(_) => Compiled::Cpu(Arc::new(cpu::Compiled::new(kernel))),
+            Engine::Queued(own) => Compiled::Queued(own.backend.compile(kernel)?),
+        })
+    }
+
+    pub fn compile_user(&self, kernel: &UserKernel) -> Result<Compiled> {
+        match (&self.engine, &kernel.on_host) {
+            (Engine::Queued(own), _) => own.backend.compile_user(kernel).map(Compiled::Queued),
+            (Engine::Cpu(_), Some(on_host)) => Ok(Compiled::CpuUser(on_host.clone())),
+            (Engine::Cpu(_), None) => {
+                Err(Error::new(ErrorKind::Compile, format!("the kernel {} has no version for the CPU", kernel.name)))
+            }
+        }
+    }
+
+    /// One launch that does all of `calls`, where the device has such a thing.
+    pub fn graph(&self, lane: Option<&Lane>, calls: &[Call<'_>]) -> Result<Option<Compiled>> {
+        let Some(lane) = lane else { return Ok(None) };
+        let launches = calls.iter().map(|call| call.as_launch()).collect::<Result<Vec<_>>>()?;
+        Ok(lane.stream.graph(&launches)?.map(Compiled::Queued))
+    }
+
+    /// Runs `calls` in order, `rounds` times over, as one piece of work that takes about `seconds`.
+    #[inline]
+    pub fn launch(
+        &self,
+        lane: Option<&Lane>,
+        uses: &[Use<'_>],
+        mailboxes: &mut [Mailbox],
+        (calls, rounds): (&[Call<'_>], u64),
+        seconds: f64,
+    ) -> Result<()> {
+        let Some(first) = calls.first() else { return Ok(()) };
+        calls.iter().for_each(|call| self.book.launched(call.origin, rounds));
+        let mut all = (0..rounds).flat_map(|_| calls);
+        match (&self.engine, lane) {
+            (Engine::Cpu(cpu), _) => all.try_for_each(|call| run_on_cpu(cpu, call)),
+            (Engine::Queued(own), Some(lane)) => {
+                let mut waits = conflicts(lane, uses);
+                waits.extend(
+                    mailboxes.iter_mut().filter_map(|mailbox| *mailbox.writer()).filter(|old| old.lane != lane.id),
+                );
+                let issued = own.lanes.issue(lane, &waits, seconds, first.origin, |stream| {
+                    // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
+                    // follows their conflicts, and the notes below keep their memory until the work ends.
+                    all.try_for_each(|call| unsafe { stream.launch(call.as_launch()?) })
+                });
+                // Some launches may be queued even if a later one was refused.
+                let stamp = issued.clone().unwrap_or_else(|_| lane.tail());
+                note(uses, stamp);
+                mailboxes.iter_mut().for_each(|mailbox| *mailbox.writer() = Some(stamp));
+                issued.map(drop)
+            }
+            (Engine::Queued(_), None) => Err(wrong_device()),
+        }
+    }
+
+    /// Lets `work` queue kernels of its own on `lane`, which touch `uses` at `touches`.
+    pub fn foreign<R>(
+        &self,
+        lane: Option<&Lane>,
+        uses: &[Use<'_>],
+        touches: &[Touch],
+        origin: Origin,
+        work: impl FnOnce() -> R,
+    ) -> Result<R> {
+        let (Some(own), Some(lane)) = (self.accelerator(), lane) else { return Ok(work()) };
+        own.lanes.issue(lane, &conflicts(lane, uses), f64::INFINITY, origin, |stream| {
+            touches.iter().filter(|touch| touch.bytes > 0).try_for_each(|touch| stream.foreign_work(*touch, origin))
+        })?;
+        let _even_on_unwind = ForeignWork { own, lane, uses };
+        Ok(work())
+    }
+}
+
+/// Gives a caller's work its number, once all of it is in the stream.
+struct ForeignWork<'a> {
+    own: &'a Accelerator,
+    lane: &'a Lane,
+    uses: &'a [Use<'a>],
+}
+
+impl Drop for ForeignWork<'_> {
+    fn drop(&mut self) {
+        note(self.uses, self.own.lanes.stamp_foreign(self.lane));
+    }
+}
+
+#[inline]
+fn conflicts(lane: &Lane, uses: &[Use<'_>]) -> Stamps {
+    let mut waits = Stamps::default();
+    for (region, mode) in uses {
+        region.storage.conflicts(Side::Device, region.range(), mode.writes(), Actor::Lane(lane.id), &mut waits);
+    }
+    waits
+}
+
+#[inline]
+fn note(uses: &[Use<'_>], stamp: Stamp) {
+    for (region, mode) in uses {
+        region.storage.note(Side::Device, region.range(), (*mode).into(), Some(stamp));
+    }
+}
+
+fn run_on_cpu(cpu: &cpu::Cpu, call: &Call<'_>) -> Result<()> {
+    match call.compiled {
+        // SAFETY: by `Call`'s contract the kernel touches only memory that the submission has borrowed.
+        Compiled::Cpu(compiled) => unsafe { cpu.run(compiled, call.words) },
+        Compiled::CpuUser(on_host) => {
+            let at = call.words[0] as *const f64;
+            // SAFETY: as above; the first word is null or the address of a status.
+            if at.is_null() || unsafe { *at.add(status::REASON) } == 0.0 {
+                on_host(&call.words[UserKernel::PREFIX..]);
+            }
+            Ok(())
+        }
+        Compiled::Queued(_) => Err(wrong_device()),
+    }
+}
+
+/// Stores zero in as many 4-byte entries as word 0 says, from the address in word 1.
+pub(crate) fn zeroing_kernel() -> Arc<Kernel> {
+    let stores = vec![Store { at: 1, ty: Dtype::F32, value: 0 }];
+    let pass = Pass { ty: Dtype::F32, len: 0, nodes: vec![Node::Scalar(0)], stores, reductions: Vec::new() };
+    Arc::new(Kernel { name: "zero", words: 2, vars: 1, steps: vec![Step::Pass(pass)], ..Kernel::default() })
+}
+
+impl Storage {
+    pub(super) fn zero_on_device(
+        &self,
+        own: &Accelerator,
+        lane: &Lane,
+        range: Range<usize>,
+        origin: Origin,
+    ) -> Result<()> {
+        let compiled = match own.zeroing.get() {
+            Some(compiled) => compiled,
+            None => {
+                let compiled = self.device.compile(&zeroing_kernel())?;
+                own.zeroing.get_or_init(|| compiled)
+            }
+        };
+        let words = [(range.len() / 4) as u64, (self.address(Side::Device) + range.start) as u64];
+        let origin = Origin { what: "zero on first use", ..origin };
+        let launch = Call { compiled, words: &words, touches: &[], origin }.as_launch()?;
+        let mut waits = Stamps::default();
+        self.conflicts(Side::Device, range.clone(), true, Actor::Lane(lane.id), &mut waits);
+        let seconds = self.device.seconds_for(range.len());
+        // SAFETY: the device side is allocated, and outlives the work noted below.
+        let stamp = own.lanes.issue(lane, &waits, seconds, origin, |stream| unsafe { stream.launch(launch) })?;
+        own.book.launched(origin, 1);
+        self.note(Side::Device, range, Effect::Refresh, Some(stamp));
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! A device, opened.
+
+mod options;
+mod survey;
+
+use std::fmt;
+
+pub use options::ContextBuilder;
+pub use survey::{AbsentBackend, DeviceInfo, Survey, survey};
+
+use crate::{
+    Element, Placement, Queue, Result, Vector,
+    backend::runtime::Engine,
+    ledger::Ledger,
+    queue::Tenure,
+    record::{self, Cut},
+    site::Origin,
+};
+
+/// A device, with its memory pools, compiled kernels, ledger and default [`Queue`].
+///
+/// Clones are the same context. It can be shared between threads, and lives as long as any of its vectors.
+#[derive(Clone)]
+pub struct Context {
+    queue: Queue,
+}
+
+impl Context {
+    /// Opens the device that `AMBIVEC_DEVICE` names; without that, the first GPU that works, or else the CPU.
+    /// [`fallback_reason`](Self::fallback_reason) then says why.
+    pub fn auto() -> Result<Self> {
+        Self::builder().open()
+    }
+
+    /// Opens `auto`, `cpu`, `cuda:N`, `hip:N`, `sim:discrete` or `sim:apu`. A device asked for by name
+    /// never falls back to another. A simulated device takes a seed, as in `sim:apu:7`.
+    pub fn open(device: &str) -> Result<Self> {
+        Self::builder().device(device).open()
+    }
+
+    /// Opens a context with options.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// The name that opens this device, such as `cuda:0`.
+    pub fn device(&self) -> &str {
+        &self.queue.device().id
+    }
+
+    /// What the device reports about itself.
+    pub fn info(&self) -> DeviceInfo {
+        let mut info = match &self.queue.device().engine {
+            Engine::Cpu(cpu) => DeviceInfo::of_cpu(cpu),
+            Engine::Queued(own) => DeviceInfo::of(own.backend.facts().clone()),
+        };
+        info.placement = self.placement();
+        info.placement_reason.clone_from(&self.queue.shared().placement_reason);
+        info
+    }
+
+    /// Where the memory of this context's vectors lives.
+    pub fn placement(&self) -> Placement {
+        self.queue.device().placement
+    }
+
+    /// Why `auto` found no GPU, if it fell back to the CPU.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.queue.shared().fallback_reason.as_deref()
+    }
+
+    /// Whether sums give the same bits on every device: see [`ContextBuilder::reproducible`].
+    pub fn is_reproducible(&self) -> bool {
+        self.queue.shared().reproducible
+    }
+
+    /// The default queue, which new vectors use.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    /// Another queue, whose work can overlap that of the others.
+    pub fn new_queue(&self) -> Result<Queue> {
+        self.new_queue_with_priority(0)
+    }
+
+    /// Another queue. The device prefers work from queues of higher `priority`; the default is zero, and the
+    /// number is clamped to the levels that the device has.
+    pub fn new_queue_with_priority(&self, priority: i32) -> Result<Queue> {
+        let lane = self.queue.device().accelerator().map(|own| own.lanes.open(priority)).transpose()?;
+        Ok(Queue::new(self.queue.shared().clone(), lane, Tenure::Own { priority }))
+    }
+
+    /// A vector of zeros. Each side gets its memory when it is first used.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Vector<T>> {
+        self.queue.zeros(len)
+    }
+
+    /// A vector with a copy of `values`. On a discrete GPU they go straight to the device.
+    #[track_caller]
+    pub fn vector_from<T: Element>(&self, values: &[T]) -> Result<Vector<T>> {
+        let mut vector = self.zeros(values.len())?;
+        vector.copy_from_slice(values)?;
+        Ok(vector)
+    }
+
+    /// All waits, copies, allocations and launches so far, by source line.
+    pub fn ledger(&self) -> Ledger {
+        self.queue.device().book.snapshot()
+    }
+
+    /// Gives the pools' idle memory back to the driver, and returns how many bytes that was. Drivers wait
+    /// for the whole device when they free memory, so the ledger counts a device-wide sync.
+    #[track_caller]
+    pub fn trim(&self) -> Result<usize> {
+        let origin = Origin::here("trim");
+        self.queue.device().accelerator().map_or(Ok(0), |own| own.trim(origin))
+    }
+
+    /// Waits for all work on the device, whoever queued it. No result of this library ever needs it: it is
+    /// here to measure against.
+    #[track_caller]
+    pub fn synchronize_device(&self) -> Result<()> {
+        let origin = Origin::here("synchronize_device");
+        record::interrupt(&self.queue, &[], Cut::Host, origin)?;
+        self.queue.device().accelerator().map_or(Ok(()), |own| own.synchronize(origin))
+    }
+}
+
+impl Queue {
+    /// The context that this queue belongs to.
+    pub fn context(&self) -> Context {
+        Context { queue: Queue::new(self.shared().clone(), self.shared().home.clone(), Tenure::Home) }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("device", &self.device()).field("placement", &self.placement()).finish()
+    }
+}

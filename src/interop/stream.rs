@@ -1,0 +1,32 @@
+//! The caller's streams, and ours for the caller.
+
+use std::ffi::c_void;
+
+use crate::{Context, Queue, Result, queue::Tenure};
+
+impl Context {
+    /// A queue on the caller's `cudaStream_t` or `hipStream_t`. Null is the legacy null stream. The CPU
+    /// ignores the stream.
+    ///
+    /// Dropping the queue's last clone waits for the library's work on it, so that the stream can be
+    /// destroyed next.
+    ///
+    /// # Safety
+    /// The stream belongs to this device's primary context, and outlives the queue and the vectors made on it.
+    pub unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<Queue> {
+        let lane = match self.queue().device().accelerator() {
+            // SAFETY: the caller's promise.
+            Some(own) => Some(own.lanes.insert(unsafe { own.backend.adopt_stream(stream as usize)? })),
+            None => None,
+        };
+        Ok(Queue::new(self.queue().shared().clone(), lane, Tenure::Adopted))
+    }
+}
+
+impl Queue {
+    /// The `cudaStream_t` or `hipStream_t`, for launches inside [`with_device`](crate::VectorBase::with_device).
+    /// Null on the CPU.
+    pub fn raw_stream(&self) -> *mut c_void {
+        self.lane().map_or(0, |lane| lane.stream.raw()) as *mut c_void
+    }
+}

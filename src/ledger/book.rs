@@ -1,0 +1,90 @@
+//! The live counters behind a [`Ledger`].
+
+use std::{
+    ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{Activity, Key, Ledger, Tally, strict};
+use crate::{Result, site::Origin};
+
+const LAUNCH_SLOTS: usize = 256;
+const PROBES: usize = 8;
+
+pub(crate) struct Book {
+    /// Launches are counted without a lock, as a small axpy on the CPU takes only nanoseconds.
+    launches: Box<[(OnceLock<Origin>, AtomicU64); LAUNCH_SLOTS]>,
+    /// All else, and the launches that found no slot.
+    tallies: Mutex<FxHashMap<Key, Tally>>,
+}
+
+impl Default for Book {
+    fn default() -> Self {
+        Self { launches: Box::new(std::array::from_fn(|_| Default::default())), tallies: Mutex::default() }
+    }
+}
+
+impl Book {
+    #[inline]
+    pub fn launched(&self, origin: Origin, count: u64) {
+        let home = origin.site.line as usize ^ origin.what.as_ptr() as usize;
+        for probe in 0..PROBES {
+            let (owner, counter) = &self.launches[(home + probe) % LAUNCH_SLOTS];
+            let owner = owner.get_or_init(|| origin);
+            if owner.site.line == origin.site.line
+                && ptr::eq(owner.site.file, origin.site.file)
+                && ptr::eq(owner.what, origin.what)
+            {
+                counter.fetch_add(count, Relaxed);
+                return;
+            }
+        }
+        self.add(Activity::Launch, origin, Tally { count, ..Tally::default() });
+    }
+
+    #[inline(never)]
+    fn add(&self, activity: Activity, origin: Origin, more: Tally) {
+        let mut tallies = self.tallies.lock();
+        let tally = tallies.entry((activity, origin.site, origin.what)).or_default();
+        *tally =
+            Tally { count: tally.count + more.count, bytes: tally.bytes + more.bytes, time: tally.time + more.time };
+    }
+
+    pub fn count(&self, activity: Activity, origin: Origin, bytes: usize) {
+        self.add(activity, origin, Tally { count: 1, bytes: bytes as u64, time: Duration::ZERO });
+    }
+
+    /// Counts a copy that is about to start, unless a strict scope forbids it.
+    pub fn copy(&self, activity: Activity, origin: Origin, bytes: usize) -> Result<()> {
+        strict::permit(activity, origin)?;
+        self.count(activity, origin, bytes);
+        Ok(())
+    }
+
+    /// Runs and times something that blocks the host, unless a strict scope forbids it.
+    pub fn wait<R>(&self, activity: Activity, origin: Origin, wait: impl FnOnce() -> Result<R>) -> Result<R> {
+        strict::permit(activity, origin)?;
+        let start = Instant::now();
+        let result = wait();
+        self.add(activity, origin, Tally { count: 1, bytes: 0, time: start.elapsed() });
+        result
+    }
+
+    pub fn snapshot(&self) -> Ledger {
+        let mut ledger = Ledger(self.tallies.lock().iter().map(|(key, tally)| (*key, *tally)).collect());
+        for (owner, counter) in self.launches.iter() {
+            if let Some(origin) = owner.get() {
+                ledger.0.entry((Activity::Launch, origin.site, origin.what)).or_default().count +=
+                    counter.load(Relaxed);
+            }
+        }
+        ledger
+    }
+}

@@ -1,0 +1,199 @@
+//! Records operations, merges them into few kernels, and replays loops on the device.
+//!
+//! The recorded closure really runs each time, so it borrows its vectors afresh and can never write to
+//! freed memory or under a live view. Its operations go into a [`Trace`] over numbered slots. The trace's
+//! [`Shape`](trace::Shape) is the key of a cached [`Schedule`](schedule::Schedule), which is the work of
+//! merging, pruning and compiling.
+//!
+//! Whatever needs the results sooner (a host view, a raw pointer, a message) *cuts* the recording: what is
+//! recorded runs then, and recording goes on.
+
+mod carry;
+mod claims;
+mod merge;
+mod plan;
+mod prune;
+mod repeat;
+mod replay;
+mod schedule;
+mod trace;
+
+use std::cell::RefCell;
+
+pub(crate) use claims::{Recordings, check_claims};
+pub use plan::Plan;
+use repeat::LoopState;
+pub use repeat::{Iteration, Looped};
+use trace::Trace;
+pub(crate) use trace::UserCall;
+
+use crate::{
+    Queue, Result,
+    backend::runtime::Use,
+    ir::Arith,
+    queue::{Op, Results},
+    scalar::Value,
+    site::Origin,
+};
+
+/// Why a recording had to run early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cut {
+    /// For work that is queued behind it.
+    Queued,
+    /// For the host, which waits anyway.
+    Host,
+}
+
+struct Recorder {
+    queue: Queue,
+    origin: Origin,
+    trace: Trace,
+    /// In a loop, the iteration before, which has not run yet.
+    held: Option<Trace>,
+    looping: Option<LoopState>,
+    /// The strongest cut since this was last cleared, and who made it.
+    cut: Option<(Cut, Origin)>,
+}
+
+thread_local! {
+    /// The recordings of this thread, innermost last.
+    static RECORDERS: RefCell<Vec<Recorder>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Calls `action` on this thread's recording for the queue's context, if there is one. The action must not
+/// run work, which may call back into the library.
+#[inline]
+fn with_recorder<R>(queue: &Queue, action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+    if queue.shared().recordings.is_idle() {
+        return None;
+    }
+    let same_context = |recorder: &&mut Recorder| std::sync::Arc::ptr_eq(recorder.queue.shared(), queue.shared());
+    RECORDERS.try_with(|all| all.borrow_mut().iter_mut().rev().find(same_context).map(action)).ok().flatten()
+}
+
+/// A recording in progress. On unwind, what has not run is dropped.
+struct Session<'a>(&'a Queue);
+
+impl<'a> Session<'a> {
+    fn begin(queue: &'a Queue, looping: Option<LoopState>, origin: Origin) -> Self {
+        queue.shared().recordings.enter();
+        let recorder =
+            Recorder { queue: queue.clone(), origin, trace: Trace::new(queue), held: None, looping, cut: None };
+        RECORDERS.with_borrow_mut(|all| all.push(recorder));
+        Self(queue)
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        drop(RECORDERS.with_borrow_mut(Vec::pop));
+        self.0.shared().recordings.leave();
+    }
+}
+
+/// Hides this thread's recordings until the guard drops. Their claims then bind this thread too.
+fn suspend() -> impl Drop {
+    struct Suspended(Vec<Recorder>);
+    impl Drop for Suspended {
+        fn drop(&mut self) {
+            RECORDERS.set(std::mem::take(&mut self.0));
+            claims::DEPTH.set(claims::DEPTH.get() - 1);
+        }
+    }
+    claims::DEPTH.set(claims::DEPTH.get() + 1);
+    Suspended(RECORDERS.take())
+}
+
+/// Takes the operation if this thread records.
+#[inline]
+pub(crate) fn capture(queue: &Queue, op: Op<'_>) -> Option<Result<Results>> {
+    with_recorder(queue, |recorder| recorder.trace.push_op(op))
+}
+
+pub(crate) fn capture_arithmetic(
+    queue: &Queue,
+    op: Arith,
+    operands: &[&Value],
+    origin: Origin,
+) -> Option<Result<Value>> {
+    with_recorder(queue, |recorder| recorder.trace.push_arithmetic(op, operands, origin))
+}
+
+pub(crate) fn capture_user(queue: &Queue, call: UserCall<'_>) -> Option<Result<()>> {
+    with_recorder(queue, |recorder| recorder.trace.push_user(call))
+}
+
+/// Must come before any access that cannot be recorded: runs what this thread has recorded, and refuses
+/// `uses` that another thread's recording has yet to touch.
+#[inline]
+pub(crate) fn interrupt(queue: &Queue, uses: &[Use<'_>], cut: Cut, origin: Origin) -> Result<()> {
+    if queue.shared().recordings.is_idle() {
+        return Ok(());
+    }
+    with_recorder(queue, |recorder| {
+        if recorder.cut.is_none_or(|(strongest, _)| cut > strongest) {
+            recorder.cut = Some((cut, origin));
+        }
+    });
+    flush(queue)?;
+    check_claims(queue, uses, origin)
+}
+
+/// Runs all that this thread has recorded.
+fn flush(queue: &Queue) -> Result<()> {
+    let taken = with_recorder(queue, |recorder| {
+        let status = recorder.looping.as_ref().map(LoopState::status);
+        let trace = recorder.take_trace();
+        ([recorder.held.take(), Some(trace)], status, recorder.origin, recorder.cut)
+    });
+    let Some((traces, status, origin, cut)) = taken else { return Ok(()) };
+    for trace in traces.into_iter().flatten().filter(|trace| !trace.is_empty()) {
+        let plan = trace.run(status.as_deref(), origin)?;
+        trace.queue.set_last_plan(plan.noting(cut.map(|(_, by)| plan::Note::Cut(by))));
+    }
+    Ok(())
+}
+
+impl Recorder {
+    fn take_trace(&mut self) -> Trace {
+        let mut trace = std::mem::replace(&mut self.trace, Trace::new(&self.queue));
+        trace.seal(self.looping.is_some());
+        trace
+    }
+}
+
+impl Queue {
+    /// Runs `body`, and merges the operations that it queues into as few passes over memory as it can.
+    ///
+    /// The results are those of running each operation by itself, except for the rounding of sums in
+    /// default mode. All that this thread queues on this context is recorded, and runs on this queue when
+    /// `body` returns, or sooner if a host view or [`Scalar::get`](crate::Scalar::get) needs it. Stores that
+    /// nothing reads are dropped, so a temporary vector may never touch memory. The merged kernels are
+    /// compiled once and found again by the next call that records the same steps.
+    ///
+    /// ```
+    /// # fn main() -> ambivec::Result<()> {
+    /// let context = ambivec::Context::auto()?;
+    /// let (x, mut y) = (context.vector_from(&[1.0, 2.0])?, context.vector_from(&[1.0, 0.0])?);
+    /// let norm = context.queue().record(|| {
+    ///     y.axpy(2.0, &x)?;
+    ///     y.scale(3.0)?;
+    ///     y.norm()
+    /// })?;
+    /// assert_eq!(norm.get()?, 15.0);
+    /// assert_eq!(context.queue().last_plan().map(|plan| plan.passes()), Some(1));
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn record<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        if with_recorder(self, |_| ()).is_some() {
+            return body();
+        }
+        let _session = Session::begin(self, None, Origin::here("recording"));
+        let result = body();
+        // What was queued before an error runs, as it would have without recording.
+        let ran = flush(self);
+        result.and_then(|value| ran.map(|()| value))
+    }
+}

@@ -1,0 +1,138 @@
+//! Binds a schedule to a trace's vectors and scalars, and launches it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{
+    Plan,
+    schedule::{Schedule, Source},
+    trace::{Slot, Trace},
+};
+use crate::{
+    Result,
+    backend::{
+        Touch,
+        runtime::{Buffer, Call, Compiled, Region, Use},
+    },
+    coherence::Mode,
+    site::Origin,
+};
+
+/// A context forgets its schedules when it has this many. Their kernels stay compiled.
+const MOST_SCHEDULES: usize = 1024;
+/// Making a graph costs about as much as this many rounds of plain launches lose.
+const ROUNDS_FOR_A_GRAPH: u64 = 8;
+
+/// The graph for the words of a schedule's latest run. A graph has its words built in.
+#[derive(Default)]
+pub(super) struct GraphCache(Mutex<Latest>);
+
+#[derive(Default)]
+struct Latest {
+    lane: usize,
+    words: Vec<Vec<u64>>,
+    rounds: u64,
+    /// Set once the device has been asked.
+    graph: Option<Option<Compiled>>,
+}
+
+impl Trace {
+    pub fn schedule(&self) -> Result<Arc<Schedule>> {
+        let schedules = &self.queue.shared().recordings.schedules;
+        if let Some(schedule) = schedules.lock().get(&self.shape) {
+            return Ok(schedule.clone());
+        }
+        let schedule = Arc::new(Schedule::new(self)?);
+        let mut schedules = schedules.lock();
+        if schedules.len() >= MOST_SCHEDULES {
+            schedules.clear();
+        }
+        schedules.insert(self.shape.clone(), schedule.clone());
+        Ok(schedule)
+    }
+
+    /// Runs it once.
+    pub fn run(&self, status: Option<&Buffer>, origin: Origin) -> Result<Plan> {
+        let schedule = self.schedule()?;
+        self.launch(&schedule, status, 1, origin)?;
+        Ok(Plan::new(&schedule))
+    }
+
+    /// About how long one round takes.
+    pub fn seconds(&self, schedule: &Schedule) -> f64 {
+        let device = self.queue.device();
+        device.seconds_for(schedule.summary.bytes) + schedule.summary.sweeps.len() as f64 * device.seconds_for(0)
+    }
+
+    pub fn launch(&self, schedule: &Schedule, status: Option<&Buffer>, rounds: u64, origin: Origin) -> Result<()> {
+        let (device, lane) = (self.queue.device(), self.queue.lane());
+        let mut uses: Vec<Use<'_>> = Vec::new();
+        let mut reach = |region, mode| {
+            uses.push((region, mode));
+            Region::reach(&region, mode, lane, origin).map(|at| at as u64)
+        };
+        let number = |slot: &Slot| if let Slot::Number(number) = slot { *number as u64 } else { 0 };
+        let mut slots: Vec<u64> = self.shape.slots.iter().map(number).collect();
+        for (&at, &mode) in &schedule.slots {
+            if let Some((buffer, range)) = self.shape.memory(at) {
+                slots[at] = reach(Region { storage: &self.buffers[buffer], start: range.start, end: range.end }, mode)?;
+            }
+        }
+        let mut cells = vec![0; self.bindings.len()];
+        for (&var, &mode) in &schedule.cells {
+            if let Ok(cell) = &self.bindings[var] {
+                cells[var] = reach(cell.region(), mode)?;
+            }
+        }
+        let status = status.map_or(Ok(0), |status| reach(status.view().region(), Mode::ReadWrite))?;
+
+        let word = |source: &Source| match *source {
+            Source::Slot(at) => slots[at],
+            Source::Cell(var) => cells[var],
+            Source::Number(var) => self.bindings[var].as_ref().err().map_or(0, |number| number.to_bits()),
+            Source::Status => status,
+            Source::Rounds => rounds,
+        };
+        let touch = |&(at, write): &(usize, bool)| {
+            self.shape.memory(at).map(|(_, range)| Touch { at: slots[at] as usize, bytes: range.len(), write })
+        };
+        let words: Vec<Vec<u64>> =
+            schedule.launches.iter().map(|launch| launch.words.iter().map(word).collect()).collect();
+        let touches: Vec<Vec<Touch>> =
+            schedule.launches.iter().map(|launch| launch.touches.iter().filter_map(touch).collect()).collect();
+        let calls: Vec<Call<'_>> = (schedule.launches.iter().zip(&words).zip(&touches))
+            .map(|((launch, words), touches)| Call { compiled: &launch.compiled, words, touches, origin })
+            .collect();
+
+        let seconds = rounds as f64 * self.seconds(schedule);
+        let rounds = if schedule.repeats_itself { 1 } else { rounds };
+        let graph = match lane.filter(|_| calls.len() > 1) {
+            Some(lane) => schedule.graph.find(lane.id, &words, rounds, || device.graph(Some(lane), &calls))?,
+            None => None,
+        };
+        let as_graph = graph.as_ref().map(|compiled| [Call { compiled, words: &[], touches: &[], origin }]);
+        device.launch(lane, &uses, &mut [], (as_graph.as_ref().map_or(&calls[..], |one| &one[..]), rounds), seconds)
+    }
+}
+
+impl GraphCache {
+    /// The graph for these words, made once they have been used for enough rounds to pay for it.
+    fn find(
+        &self,
+        lane: usize,
+        words: &[Vec<u64>],
+        rounds: u64,
+        make: impl FnOnce() -> Result<Option<Compiled>>,
+    ) -> Result<Option<Compiled>> {
+        let mut latest = self.0.lock();
+        if latest.lane != lane || latest.words != words {
+            *latest = Latest { lane, words: words.to_vec(), rounds: 0, graph: None };
+        }
+        latest.rounds += rounds;
+        if latest.graph.is_none() && latest.rounds >= ROUNDS_FOR_A_GRAPH {
+            latest.graph = Some(make()?);
+        }
+        Ok(latest.graph.clone().flatten())
+    }
+}

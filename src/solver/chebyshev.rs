@@ -1,0 +1,109 @@
+//! A polynomial preconditioner and smoother, which needs no reductions.
+
+use std::fmt;
+
+use super::{
+    Jacobi, Operator,
+    driver::{apply, read},
+};
+use crate::{Element, Error, Queue, Result, VectorMut, VectorRef};
+
+const POWER_STEPS: u64 = 20;
+/// Power iteration comes at the largest eigenvalue from below.
+const MARGIN: f64 = 1.1;
+/// The polynomial damps the eigenvalues from the largest down to this share of it.
+const LOWEST: f64 = 1.0 / 30.0;
+const HIGHEST_DEGREE: usize = 100;
+
+/// A fixed number of Chebyshev steps on `D⁻¹ A`, where `D` is the diagonal. For matrices whose eigenvalues,
+/// so scaled, are real and positive.
+pub struct Chebyshev<T: Element, A> {
+    a: A,
+    jacobi: Jacobi<T>,
+    degree: usize,
+    bounds: (f64, f64),
+}
+
+impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
+    /// Three steps, with the largest eigenvalue estimated by power iteration.
+    #[track_caller]
+    pub fn new(a: A, jacobi: Jacobi<T>) -> Result<Self> {
+        let largest = MARGIN * largest_eigenvalue(&a, &jacobi)?;
+        if !largest.is_finite() {
+            return Err(Error::invalid("Chebyshev met a NaN or an infinity while it estimated the largest eigenvalue"));
+        }
+        // Any bounds serve a matrix with no rows.
+        let largest = if largest > 0.0 { largest } else { 1.0 };
+        Self::with_bounds(a, jacobi, LOWEST * largest, largest)
+    }
+
+    /// Three steps, aimed at the eigenvalues of `D⁻¹ A` between the two bounds.
+    pub fn with_bounds(a: A, jacobi: Jacobi<T>, lower: f64, upper: f64) -> Result<Self> {
+        if !(0.0 < lower && lower < upper && upper.is_finite()) {
+            return Err(Error::invalid(format!(
+                "Chebyshev needs bounds with 0 < lower < upper, not {lower} and {upper}"
+            )));
+        }
+        Ok(Self { a, jacobi, degree: 3, bounds: (lower, upper) })
+    }
+
+    /// The number of steps, from 1 to 100; all but the first cost a product. With an odd number the
+    /// preconditioner is positive definite even if the upper bound is too low.
+    pub fn degree(self, degree: usize) -> Result<Self> {
+        if !(1..=HIGHEST_DEGREE).contains(&degree) {
+            return Err(Error::invalid(format!(
+                "the Chebyshev degree must be from 1 to {HIGHEST_DEGREE}, and {degree} is not"
+            )));
+        }
+        Ok(Self { degree, ..self })
+    }
+}
+
+#[track_caller]
+fn largest_eigenvalue<T: Element>(a: &dyn Operator<T>, jacobi: &Jacobi<T>) -> Result<f64> {
+    let (mut v, mut w) = (jacobi.inverse.zeros_like::<T>()?, jacobi.inverse.zeros_like::<T>()?);
+    // A function of the global index, so that the estimate is the same on any number of ranks.
+    let noise = |index: u64| {
+        let mixed = (index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        T::narrow(((mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 11) as f64 / (1u64 << 53) as f64 - 0.5)
+    };
+    let start: Vec<T> = (v.first_index()..).take(v.len()).map(noise).collect();
+    v.copy_from_slice(&start)?;
+    let mut growth = v.norm()?.cast::<T>();
+    jacobi.inverse.queue().repeat(POWER_STEPS, |_| {
+        v.scale(growth.select(crate::Scalar::from(T::narrow(1.0)) / &growth, T::default()))?;
+        apply(a, &v, &mut w)?;
+        v.multiply(&jacobi.inverse, &w)?;
+        growth = v.norm()?.cast();
+        Ok(())
+    })?;
+    read(&growth)
+}
+
+impl<T: Element, A: Operator<T>> Operator<T> for Chebyshev<T, A> {
+    fn apply(&self, queue: &Queue, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<()> {
+        let (centre, radius) = ((self.bounds.1 + self.bounds.0) / 2.0, (self.bounds.1 - self.bounds.0) / 2.0);
+        let inverse = &self.jacobi.inverse;
+        queue.record(|| {
+            let (mut step, mut product) = (x.zeros_like::<T>()?, x.zeros_like::<T>()?);
+            step.assign(inverse * &b * T::narrow(1.0 / centre))?;
+            x.copy_from(&step)?;
+            let mut rho = radius / centre;
+            for _ in 1..self.degree {
+                let next_rho = 1.0 / (2.0 * centre / radius - rho);
+                apply(&self.a, &x, &mut product)?;
+                let (keep, gain) = (T::narrow(next_rho * rho), T::narrow(2.0 * next_rho / radius));
+                step.update(|step| step * keep + inverse * (&b - &product) * gain)?;
+                x.axpy(T::narrow(1.0), &step)?;
+                rho = next_rho;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Element, A> fmt::Debug for Chebyshev<T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chebyshev").field("degree", &self.degree).field("bounds", &self.bounds).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,138 @@
+//! One cycle of GMRES, preconditioned on the right, with classical Gram-Schmidt: two passes over the basis
+//! in a step, however long it is.
+//!
+//! The Arnoldi steps need nothing from the host, which fetches several columns of the Hessenberg matrix at
+//! once. Steps past the right one do no harm, since only the columns before it go into `x`.
+
+use super::{
+    Outcome,
+    driver::{End, Run, apply, precondition},
+};
+use crate::{Element, MultiVector, Placement, Result, Scalar, ledger};
+
+/// The steps that a GPU takes between looks.
+const STEPS_AHEAD: usize = 10;
+
+/// Kept from cycle to cycle.
+pub(super) struct Basis<T> {
+    v: MultiVector<T>,
+    /// The preconditioned vectors: all of them for the flexible method, else room for one.
+    z: MultiVector<T>,
+}
+
+/// The small least-squares problem, kept triangular by Givens rotations.
+struct LeastSquares {
+    columns: Vec<Vec<f64>>,
+    rotations: Vec<(f64, f64)>,
+    rhs: Vec<f64>,
+}
+
+impl LeastSquares {
+    /// Adds a column of the Hessenberg matrix, and returns the new residual norm.
+    fn push(&mut self, mut column: Vec<f64>) -> Result<f64, Outcome> {
+        if column.iter().any(|entry| !entry.is_finite()) {
+            return Err(Outcome::NotFinite);
+        }
+        for (row, &(cosine, sine)) in self.rotations.iter().enumerate() {
+            let (upper, lower) = (column[row], column[row + 1]);
+            (column[row], column[row + 1]) = (cosine * upper + sine * lower, cosine * lower - sine * upper);
+        }
+        let step = self.columns.len();
+        // Unlike hypot, these operations round alike on every system.
+        let size = column[step].abs().max(column[step + 1].abs());
+        if size == 0.0 {
+            return Err(Outcome::Breakdown);
+        }
+        let (upper, lower) = (column[step] / size, column[step + 1] / size);
+        let length = (upper * upper + lower * lower).sqrt();
+        let (cosine, sine) = (upper / length, lower / length);
+        column[step] = size * length;
+        self.rhs.push(-sine * self.rhs[step]);
+        self.rhs[step] *= cosine;
+        self.rotations.push((cosine, sine));
+        self.columns.push(column);
+        Ok(self.rhs[step + 1].abs())
+    }
+
+    fn solve(mut self) -> Vec<f64> {
+        self.rhs.truncate(self.columns.len());
+        for (step, column) in self.columns.iter().enumerate().rev() {
+            self.rhs[step] /= column[step];
+            let weight = self.rhs[step];
+            self.rhs[..step].iter_mut().zip(column).for_each(|(entry, above)| *entry -= above * weight);
+        }
+        self.rhs
+    }
+}
+
+pub(super) fn run<T: Element>(
+    run: Run<'_, T>,
+    restart: usize,
+    flexible: bool,
+    basis: &mut Option<Basis<T>>,
+) -> Result<End> {
+    let Run { a, preconditioner, mut x, mut r, control } = run;
+    let (queue, zero, one) = (x.queue().clone(), T::default(), T::narrow(1.0));
+    let steps = restart.min(usize::try_from(control.limit).unwrap_or(usize::MAX));
+    let Basis { v, z } = match basis {
+        Some(basis) => basis,
+        None => basis.insert(Basis {
+            v: MultiVector::zeros_like(&x, steps)?,
+            z: MultiVector::zeros_like(&x, if flexible { steps } else { 1 })?,
+        }),
+    };
+    let ahead = if queue.context().placement() == Placement::HostOnly { 1 } else { STEPS_AHEAD };
+    let mut hessenberg = queue.zeros::<T>(ahead * (steps + 1))?;
+    let mut small = LeastSquares { columns: Vec::new(), rotations: Vec::new(), rhs: vec![control.residual_norm] };
+    let (mut outcome, mut plan) = (Outcome::IterationLimit, None);
+
+    // Each step begins by normalising what the last left in r, which merges with the preconditioner.
+    let mut norm = Scalar::<f64>::from(control.residual_norm);
+    'cycle: for first in (0..steps).step_by(ahead) {
+        let batch = first..steps.min(first + ahead);
+        for step in batch.clone() {
+            let mut column = hessenberg.range_mut((step - first) * (steps + 1)..)?.into_range(..step + 2)?;
+            norm = queue.record(|| {
+                let (mut above, mut below) = column.split_at_mut(step + 1)?;
+                let mut z = z.column_mut(if flexible { step } else { 0 })?;
+                v.column_mut(step)?.assign(&r * norm.select(1.0 / &norm, 0.0).cast::<T>())?;
+                precondition(preconditioner, &v.column(step)?, &mut z)?;
+                apply(a, &z, &mut r)?;
+                let known = v.columns(..=step)?;
+                known.project(&r, &mut above)?;
+                known.combine(T::narrow(-1.0), &above, one, &mut r)?;
+                let norm = r.norm()?;
+                below.fill(norm.cast())?;
+                Ok(norm.cast())
+            })?;
+        }
+        plan = queue.last_plan();
+        let entries = ledger::expected(|| hessenberg.host())?;
+        for (step, column) in batch.zip(entries.chunks(steps + 1)) {
+            match small.push(column[..step + 2].iter().map(|entry| entry.widen()).collect()) {
+                Ok(residual_norm) => {
+                    (control.watch)(step as u64 + 1, residual_norm);
+                    if residual_norm > control.target {
+                        continue;
+                    }
+                    outcome = Outcome::Converged;
+                }
+                Err(failure) => outcome = failure,
+            }
+            break 'cycle;
+        }
+    }
+
+    let solution: Vec<T> = small.solve().into_iter().map(T::narrow).collect();
+    let (count, mut weights) = (solution.len(), queue.zeros::<T>(solution.len())?);
+    ledger::expected(|| weights.copy_from_slice(&solution))?;
+    queue.record(|| {
+        if flexible {
+            return z.columns(..count)?.combine(one, &weights, one, &mut x);
+        }
+        v.columns(..count)?.combine(one, &weights, zero, &mut r)?;
+        precondition(preconditioner, &r, &mut z.column_mut(0)?)?;
+        x.axpy(one, &z.column(0)?)
+    })?;
+    Ok(End { outcome, iterations: count as u64, plan })
+}

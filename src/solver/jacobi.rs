@@ -1,0 +1,55 @@
+//! The diagonal preconditioner.
+
+use super::{Operator, driver::read};
+use crate::{Element, Error, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef};
+
+/// Divides by a matrix's diagonal.
+#[derive(Debug)]
+pub struct Jacobi<T: Element> {
+    pub(super) inverse: Vector<T>,
+}
+
+impl<T: Element> Jacobi<T> {
+    /// From the diagonal, such as [`SparseMatrix::diagonal`](crate::SparseMatrix::diagonal). An entry that is
+    /// zero or no finite number is an error that names its row.
+    #[track_caller]
+    pub fn new(diagonal: &VectorBase<T, impl Readable>) -> Result<Self> {
+        let mut inverse = diagonal.zeros_like()?;
+        let largest = diagonal.queue().record(|| {
+            inverse.copy_from(diagonal)?;
+            inverse.reciprocal()?;
+            inverse.expr().abs().max(diagonal.expr().abs()).greatest()
+        })?;
+        if read(&largest)? < f64::INFINITY {
+            return Ok(Self { inverse });
+        }
+        let unusable = |entry: &T| !entry.widen().is_finite() || !T::narrow(1.0 / entry.widen()).widen().is_finite();
+        let entries = diagonal.to_vec()?;
+        Err(Error::invalid(match entries.iter().position(unusable) {
+            Some(index) => {
+                let (row, entry) = (diagonal.first_index() + index as u64, entries[index]);
+                let fault = if entry == T::default() {
+                    "a zero diagonal entry".into()
+                } else {
+                    format!("the diagonal entry {entry:?}")
+                };
+                format!("Jacobi cannot divide by {fault} in row {} (index {row})", row + 1)
+            }
+            None => "Jacobi cannot divide by a zero diagonal entry, or one that is not finite, on another rank".into(),
+        }))
+    }
+
+    /// From the diagonal's absolute values, which MINRES needs when the matrix is indefinite.
+    #[track_caller]
+    pub fn absolute(diagonal: &VectorBase<T, impl Readable>) -> Result<Self> {
+        let mut jacobi = Self::new(diagonal)?;
+        jacobi.inverse.update(|inverse| inverse.abs())?;
+        Ok(jacobi)
+    }
+}
+
+impl<T: Element> Operator<T> for Jacobi<T> {
+    fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, mut y: VectorMut<'_, T>) -> Result<()> {
+        y.on_mut(queue).multiply(&self.inverse, &x)
+    }
+}

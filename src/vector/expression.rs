@@ -1,0 +1,296 @@
+//! Element-wise formulas that run as one kernel.
+
+use std::{fmt, marker::PhantomData, ops};
+
+use super::{Readable, VectorBase, Writable, length_mismatch, ownership::Parts};
+use crate::{
+    Element, Error, Result, Scalar,
+    coherence::Mode,
+    ir::{Arith, Fold, Val},
+    queue::{Op, Word, template::PassBuilder},
+    scalar::Value,
+    site::Origin,
+};
+
+/// The most terms and operations in one expression.
+const MOST_TERMS: usize = 128;
+
+#[derive(Clone)]
+enum Term<'a> {
+    Vector(Parts<'a>),
+    /// The vector that [`VectorBase::update`] was called on.
+    Output,
+    Scalar(Value),
+    /// Takes its operands from the terms before it.
+    Apply(Arith),
+}
+
+/// A formula over vectors and scalars, entry by entry. Nothing runs until it is stored or reduced, and then
+/// all of it runs in one pass, with each operation rounded as written.
+///
+/// `+`, `-`, `*` and `/` on `&vector` make one, and so does [`VectorBase::expr`]. It may have 128 terms.
+///
+/// ```
+/// # fn main() -> ambivec::Result<()> {
+/// let context = ambivec::Context::auto()?;
+/// let x = context.vector_from(&[-4.0, 9.0])?;
+/// let mut y = context.zeros::<f64>(2)?;
+/// y.assign(x.expr().less(0.0).select(0.0, x.expr().sqrt()) + 1.0)?;
+/// y.update(|y| y * &x)?;
+/// assert_eq!(y.to_vec()?, [-4.0, 36.0]);
+/// assert_eq!((&y - &x).abs().sum()?.get()?, 27.0);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Expr<'a, T> {
+    /// Operands before their operation.
+    terms: Vec<Term<'a>>,
+    element: PhantomData<T>,
+}
+
+/// An expression as a pass, with its operands.
+struct Lowered<'a> {
+    pass: PassBuilder,
+    value: Val,
+    words: Vec<Word<'a>>,
+    scalars: Vec<&'a Value>,
+}
+
+impl<'a, T: Element> Expr<'a, T> {
+    fn leaf(term: Term<'a>) -> Self {
+        Self { terms: vec![term], element: PhantomData }
+    }
+
+    fn apply<const N: usize>(mut self, op: Arith, more: [Self; N]) -> Self {
+        self.terms.extend(more.into_iter().flat_map(|operand| operand.terms).chain([Term::Apply(op)]));
+        self
+    }
+
+    /// The absolute value.
+    pub fn abs(self) -> Self {
+        self.apply(Arith::Abs, [])
+    }
+
+    /// The square root.
+    pub fn sqrt(self) -> Self {
+        self.apply(Arith::Sqrt, [])
+    }
+
+    /// The smaller of the two, or NaN if either is.
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Min, [other.into()])
+    }
+
+    /// The larger of the two, or NaN if either is.
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Max, [other.into()])
+    }
+
+    /// 1 where this is less than `other`, else 0.
+    pub fn less(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Less, [other.into()])
+    }
+
+    /// 1 where this is at most `other`, else 0.
+    pub fn less_equal(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::LessEqual, [other.into()])
+    }
+
+    /// 1 where this equals `other`, else 0.
+    pub fn equal(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Equal, [other.into()])
+    }
+
+    /// `then` where this is not zero, else `otherwise`.
+    pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        self.apply(Arith::Select, [then.into(), otherwise.into()])
+    }
+
+    /// `self * factor + term`, rounded once.
+    pub fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
+        self.apply(Arith::Fma, [factor.into(), term.into()])
+    }
+
+    /// The sum over all entries, on the queue of the first vector.
+    #[track_caller]
+    pub fn sum(&self) -> Result<Scalar<T>> {
+        self.reduce(Fold::Sum)
+    }
+
+    /// The 2-norm over all entries.
+    #[track_caller]
+    pub fn norm(&self) -> Result<Scalar<T::Real>> {
+        self.reduce(Fold::Norm)
+    }
+
+    /// The least over all entries.
+    #[track_caller]
+    pub fn least(&self) -> Result<Scalar<T>> {
+        self.reduce(Fold::Min)
+    }
+
+    /// The greatest over all entries.
+    #[track_caller]
+    pub fn greatest(&self) -> Result<Scalar<T>> {
+        self.reduce(Fold::Max)
+    }
+
+    #[track_caller]
+    fn reduce<U: Element>(&self, fold: Fold) -> Result<Scalar<U>> {
+        let origin = Origin::here("expression");
+        let first = self.terms.iter().find_map(|term| if let Term::Vector(parts) = term { Some(parts) } else { None });
+        let first = first
+            .ok_or_else(|| Error::invalid(format!("the expression at {} has no vector to reduce", origin.site)))?;
+        let Lowered { mut pass, value, words, scalars } =
+            self.lower(first.view.region().bytes() / size_of::<T>(), None, origin)?;
+        pass.reduce(fold, [value; 2]);
+        let op = Op { template: &pass.finish("expression"), words: &words, scalars: &scalars, origin };
+        Ok(Scalar::new(first.layout.reduce(first.queue, op)?.swap_remove(0)))
+    }
+
+    /// Word 1 is the `output`, if there is one. A vector that appears twice is loaded once.
+    fn lower<'b>(&'b self, len: usize, output: Option<Word<'b>>, origin: Origin) -> Result<Lowered<'b>> {
+        if self.terms.len() > MOST_TERMS {
+            let (site, terms) = (origin.site, self.terms.len());
+            return Err(Error::invalid(format!(
+                "the expression at {site} has {terms} terms; the limit is {MOST_TERMS}"
+            )));
+        }
+        let (mut pass, mut scalars, mut stack) = (PassBuilder::new(T::DTYPE), Vec::new(), Vec::new());
+        let mut words: Vec<Word<'b>> = [Word::Number(len)].into_iter().chain(output).collect();
+        for term in &self.terms {
+            let value = match term {
+                Term::Vector(parts) => {
+                    let region = parts.view.region();
+                    if region.bytes() != len * size_of::<T>() {
+                        return Err(length_mismatch(len, region.bytes() / size_of::<T>(), origin));
+                    }
+                    let known =
+                        words.iter().position(|word| word.as_use().is_some_and(|(known, _)| known.is_same(&region)));
+                    pass.load(known.unwrap_or_else(|| {
+                        words.push(Word::Memory(region, Mode::Read));
+                        words.len() - 1
+                    }))
+                }
+                Term::Output if matches!(output, Some(Word::Memory(_, Mode::ReadWrite))) => pass.load(1),
+                Term::Output => {
+                    return Err(Error::invalid(format!(
+                        "the argument of update has left its closure at {}",
+                        origin.site
+                    )));
+                }
+                Term::Scalar(value) => {
+                    scalars.push(value);
+                    pass.scalar()
+                }
+                Term::Apply(op) => {
+                    let operands = stack.split_off(stack.len() - op.arity());
+                    pass.apply(*op, &operands)
+                }
+            };
+            stack.push(value);
+        }
+        Ok(Lowered { pass, value: stack[0], words, scalars })
+    }
+}
+
+impl<T: Element, S: Readable> VectorBase<T, S> {
+    /// This vector, as the start of an expression.
+    pub fn expr(&self) -> Expr<'_, T> {
+        Expr::leaf(Term::Vector(self.parts()))
+    }
+}
+
+impl<T: Element, S: Writable> VectorBase<T, S> {
+    /// Sets each entry to the expression's.
+    #[track_caller]
+    pub fn assign<'a>(&mut self, expression: impl Into<Expr<'a, T>>) -> Result<()> {
+        self.store(&expression.into(), Mode::Write)
+    }
+
+    /// As [`assign`](Self::assign), for an expression of the vector's own old entries.
+    #[track_caller]
+    pub fn update<'a>(&mut self, expression: impl FnOnce(Expr<'a, T>) -> Expr<'a, T>) -> Result<()> {
+        self.store(&expression(Expr::leaf(Term::Output)), Mode::ReadWrite)
+    }
+
+    #[track_caller]
+    fn store(&mut self, expression: &Expr<'_, T>, mode: Mode) -> Result<()> {
+        let origin = Origin::here("expression");
+        let Lowered { mut pass, value, words, scalars } =
+            expression.lower(self.len(), Some(self.output(mode)), origin)?;
+        pass.store(1, value);
+        self.queue()
+            .submit(Op { template: &pass.finish("expression"), words: &words, scalars: &scalars, origin })
+            .map(drop)
+    }
+}
+
+impl<'a, T: Element, S: Readable> From<&'a VectorBase<T, S>> for Expr<'a, T> {
+    fn from(vector: &'a VectorBase<T, S>) -> Self {
+        vector.expr()
+    }
+}
+
+impl<T: Element> From<T> for Expr<'_, T> {
+    fn from(number: T) -> Self {
+        Scalar::from(number).into()
+    }
+}
+
+impl<T: Element> From<Scalar<T>> for Expr<'_, T> {
+    fn from(scalar: Scalar<T>) -> Self {
+        Self::leaf(Term::Scalar(scalar.0))
+    }
+}
+
+impl<T: Element> From<&Scalar<T>> for Expr<'_, T> {
+    fn from(scalar: &Scalar<T>) -> Self {
+        scalar.clone().into()
+    }
+}
+
+impl<T> fmt::Debug for Expr<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Expr").field("terms", &self.terms.len()).finish()
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident),*) => {$(
+        operators!(@one $name $method, [T: Element, R: Into<Expr<'a, T>>] T, Expr<'a, T>, R);
+        operators!(@one $name $method, [T: Element, S: Readable, R: Into<Expr<'a, T>>] T, &'a VectorBase<T, S>, R);
+        operators!(@one $name $method, [] f32, f32, Expr<'a, f32>);
+        operators!(@one $name $method, [] f64, f64, Expr<'a, f64>);
+        operators!(@one $name $method, [S: Readable] f32, f32, &'a VectorBase<f32, S>);
+        operators!(@one $name $method, [S: Readable] f64, f64, &'a VectorBase<f64, S>);
+    )*};
+    (@one $name:ident $method:ident, [$($generics:tt)*] $element:ty, $left:ty, $right:ty) => {
+        impl<'a, $($generics)*> ops::$name<$right> for $left {
+            type Output = Expr<'a, $element>;
+
+            fn $method(self, right: $right) -> Self::Output {
+                Expr::<$element>::from(self).apply(Arith::$name, [right.into()])
+            }
+        }
+    };
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl<T: Element> ops::Neg for Expr<'_, T> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.apply(Arith::Neg, [])
+    }
+}
+
+impl<'a, T: Element, S: Readable> ops::Neg for &'a VectorBase<T, S> {
+    type Output = Expr<'a, T>;
+
+    fn neg(self) -> Expr<'a, T> {
+        -self.expr()
+    }
+}

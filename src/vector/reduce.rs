@@ -1,0 +1,113 @@
+//! Sums, norms and extremes. They accumulate in `f64`, keep a NaN, and span all ranks of a distributed vector.
+
+use smallvec::SmallVec;
+
+use super::{Readable, VectorBase, VectorRef};
+use crate::{
+    Element, Result, Scalar,
+    ir::{Fold, Kernel},
+    queue::{
+        Op, Word,
+        template::{Code, PassBuilder},
+    },
+    scalar::Value,
+    site::Origin,
+};
+
+impl<T: Element, S: Readable> VectorBase<T, S> {
+    #[track_caller]
+    fn fold<U: Element>(&self, code: Code, other: Option<(Word<'_>, usize)>) -> Result<Scalar<U>> {
+        let origin = Origin::here(code.name());
+        let mut words: SmallVec<[Word<'_>; 3]> = SmallVec::from_slice(&[Word::Number(self.len()), self.input()]);
+        if let Some((word, len)) = other {
+            self.expect_len(len, origin)?;
+            words.push(word);
+        }
+        let op = Op { template: code.template(T::DTYPE), words: &words, scalars: &[], origin };
+        Ok(Scalar::new(self.parts().layout.reduce(self.queue(), op)?.swap_remove(0)))
+    }
+
+    /// The sum of `self[i] * y[i]`.
+    #[track_caller]
+    #[inline]
+    pub fn dot(&self, y: &VectorBase<T, impl Readable>) -> Result<Scalar<T>> {
+        if let (Some(cpu), None) = (self.direct_with(y), self.parts().layout.team()) {
+            let origin = Origin::here("dot");
+            self.queue().device().book.launched(origin, 1);
+            let sum = cpu.dot::<T>(self.parts().view.host(origin)?, y.parts().view.host(origin)?)?;
+            return Ok(Scalar::new(Value::Number(sum)));
+        }
+        self.fold(Code::Dot, Some(y.sized()))
+    }
+
+    /// The dot product with each of `others`, eight to a pass over `self`.
+    #[track_caller]
+    pub fn dots(&self, others: &[VectorRef<'_, T>]) -> Result<Vec<Scalar<T>>> {
+        let origin = Origin::here("dots");
+        others.iter().try_for_each(|other| self.expect_len(other.len(), origin))?;
+        let mut sums = Vec::with_capacity(others.len());
+        for others in others.chunks(Kernel::MAX_REDUCTIONS) {
+            let mut pass = PassBuilder::new(T::DTYPE);
+            let mut words = vec![Word::Number(self.len()), self.input()];
+            for other in others {
+                let terms = [pass.load(1), pass.load(words.len())];
+                pass.reduce(Fold::Dot, terms);
+                words.push(other.input());
+            }
+            let op = Op { template: &pass.finish("dots"), words: &words, scalars: &[], origin };
+            sums.extend(self.parts().layout.reduce(self.queue(), op)?.into_iter().map(Scalar::new));
+        }
+        Ok(sums)
+    }
+
+    /// The 2-norm. It neither overflows nor underflows unless the result itself does.
+    #[track_caller]
+    #[inline]
+    pub fn norm(&self) -> Result<Scalar<T::Real>> {
+        if let (Some(cpu), None) = (self.direct_with(self), self.parts().layout.team()) {
+            let origin = Origin::here("norm");
+            self.queue().device().book.launched(origin, 1);
+            return Ok(Scalar::new(Value::Number(cpu.norm::<T>(self.parts().view.host(origin)?)?)));
+        }
+        self.fold(Code::Norm2, None)
+    }
+
+    /// The sum of the absolute values.
+    #[track_caller]
+    pub fn norm_1(&self) -> Result<Scalar<T::Real>> {
+        self.fold(Code::Norm1, None)
+    }
+
+    /// The largest absolute value, or zero if there are no entries.
+    #[track_caller]
+    pub fn norm_max(&self) -> Result<Scalar<T::Real>> {
+        let largest: Scalar<T::Real> = self.fold(Code::NormMax, None)?;
+        Ok(if self.is_empty() { largest.max(T::Real::default()) } else { largest })
+    }
+
+    /// The 2-norm of `self[i] * weights[i]`.
+    #[track_caller]
+    pub fn norm_weighted(&self, weights: &VectorBase<T, impl Readable>) -> Result<Scalar<T::Real>> {
+        self.fold(Code::NormWeighted, Some(weights.sized()))
+    }
+
+    /// The sum of the entries.
+    #[track_caller]
+    pub fn sum(&self) -> Result<Scalar<T>> {
+        self.fold(Code::Sum, None)
+    }
+}
+
+impl<T: Element<Real = T>, S: Readable> VectorBase<T, S> {
+    /// The least entry: NaN if any is, and infinity if there are none.
+    #[track_caller]
+    pub fn min(&self) -> Result<Scalar<T>> {
+        self.fold(Code::Min, None)
+    }
+
+    /// The greatest entry: NaN if any is, and minus infinity if there are none.
+    #[track_caller]
+    pub fn max(&self) -> Result<Scalar<T>> {
+        self.fold(Code::Max, None)
+    }
+}
