@@ -47,8 +47,8 @@ impl Event for GpuEvent {
     fn seconds_since(&self, earlier: &dyn Event) -> Result<f64> {
         let (entered, earlier, mut milliseconds) = (self.device.enter()?, Self::raw(earlier, &self.device)?, 0.0);
         // SAFETY: both events are alive, and `milliseconds` outlives the call.
-        self.device
-            .check(unsafe { entered.driver.elapsed(&mut milliseconds, earlier, self.raw.0) }, "timing events")?;
+        let code = unsafe { entered.driver.elapsed(&mut milliseconds, earlier, self.raw.0) };
+        self.device.check(code, "timing events")?;
         Ok(f64::from(milliseconds) * 1e-3)
     }
 }

@@ -59,8 +59,8 @@ impl Loaded {
         let function = device.function(&source, &codegen::entry(kernel), Contraction::Off)?;
         let (_entered, block, mut blocks) = (device.enter()?, codegen::block(kernel), 0);
         // SAFETY: the function is loaded, and `blocks` outlives the call.
-        device
-            .check(unsafe { device.driver.occupancy(&mut blocks, function.0, block as c_int, 0) }, "sizing a grid")?;
+        let code = unsafe { device.driver.occupancy(&mut blocks, function.0, block as c_int, 0) };
+        device.check(code, "sizing a grid")?;
         let resident = blocks.max(1) as u32 * device.target.processors;
         Ok(Self { function, block, resident, cooperative: codegen::cooperative(kernel) })
     }
