@@ -15,7 +15,7 @@ use std::{
     time::Instant,
 };
 
-use ambivec::CsrMatrix;
+use ambivec::{Context, CsrMatrix, SparseMatrix};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -40,9 +40,8 @@ fn measure(path: &str) -> Outcome {
     let (before, start) = (resident_bytes("VmRSS:"), Instant::now());
     let host = ambivec::io::read_matrix::<f64>(path)?;
     let seconds = start.elapsed().as_secs_f64();
-    let kept = resident_bytes("VmRSS:") - before;
-    println!("{seconds} {} {kept}", resident_bytes("VmHWM:") - before);
-    drop(host);
+    let matrix = SparseMatrix::new(&Context::open("cpu")?, &host)?;
+    println!("{seconds} {} {}", resident_bytes("VmHWM:") - before, matrix.bytes());
     Ok(())
 }
 

@@ -15,7 +15,8 @@ pub(super) fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_z
     // The first line with an entry below the diagonal, and the first with one above. Only the later counts.
     let mut first_lines = [u64::MAX; 2];
     let shared = read_in_parallel(lines, &header, &mut triplets, &mut first_lines)?;
-    let miscount = |found: String| format!("the header calls for {} entries, but the file has {found}", header.entries);
+    let noun = if header.entries == 1 { "entry" } else { "entries" };
+    let miscount = |found: String| format!("the header calls for {} {noun}, but the file has {found}", header.entries);
     for found in shared..header.entries {
         let Some(line) = lines.next(Some(b'%'))? else { return Err(lines.fault(miscount(found.to_string()))) };
         let (row, column, value) = entry(Fields(line), &header, &mut places).map_err(|why| lines.fault(why))?;

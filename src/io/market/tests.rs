@@ -109,7 +109,7 @@ fn every_kind_of_file_is_expanded() {
 #[test]
 fn faults_are_named_with_their_line() {
     for (text, message) in [
-        ("array real skew-symmetric|2 2|0|1|-1|0", "line 4: the header calls for 1 entries, but the file has 4"),
+        ("array real skew-symmetric|2 2|0|1|-1|0", "line 4: the header calls for 1 entry, but the file has 4"),
         ("coordinate real general|2 2 3|1 1 1|2 2 1", "line 4: the header calls for 3 entries, but the file has 2"),
         ("coordinate real general|2 2 1|0 1 1", "line 3: the row index is 0"),
         ("coordinate real general|2 2 1|1 3 1", "line 3: the column index is 3"),

@@ -1,0 +1,226 @@
+//! What every command that solves a system shares: the solver's flags, the solve, its report and advice.
+
+use std::time::Instant;
+
+use ambivec::{
+    Context, Error, ErrorKind, Placement, Result, SparseMatrix, Vector,
+    solver::{Chebyshev, Jacobi, Method, Operator, Outcome, Report, Solver},
+};
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use crate::{
+    ledger,
+    options::Options,
+    output::{Exit, note},
+    progress::Progress,
+};
+
+#[derive(clap::Args)]
+#[group(id = "krylov")]
+pub struct Args {
+    /// The method
+    #[arg(long, value_enum, default_value_t = Self::default().solver)]
+    solver: SolverFlag,
+    /// The preconditioner
+    #[arg(long, value_enum, default_value_t = Self::default().precond)]
+    precond: PrecondFlag,
+    /// Stop when |b - A x| <= RTOL |b|
+    #[arg(long, default_value_t = Self::default().rtol, value_parser = tolerance, allow_hyphen_values = true)]
+    rtol: f64,
+    /// The most iterations
+    #[arg(long, value_name = "N", default_value_t = Self::default().max_iters)]
+    max_iters: u64,
+    /// The steps after which GMRES starts again
+    #[arg(long, value_name = "N", default_value_t = Self::default().restart)]
+    restart: usize,
+}
+
+impl Default for Args {
+    fn default() -> Self {
+        Self { solver: SolverFlag::Cg, precond: PrecondFlag::Jacobi, rtol: 1e-8, max_iters: 10_000, restart: 30 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum SolverFlag {
+    /// For a symmetric definite matrix
+    Cg,
+    /// For any symmetric matrix
+    Minres,
+    /// For any matrix, in constant memory
+    Bicgstab,
+    /// For any matrix; the most robust
+    Gmres,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum PrecondFlag {
+    /// For a matrix with zeros on its diagonal
+    None,
+    /// The inverse of the diagonal
+    Jacobi,
+    /// A polynomial in the matrix, if that is symmetric and definite
+    Chebyshev,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&rtol| (0.0..f64::INFINITY).contains(&rtol)).ok_or("expected a number such as 1e-8")
+}
+
+fn name(flag: impl ValueEnum) -> String {
+    flag.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+}
+
+/// A finished solve, converged or not.
+pub struct Solved<'a> {
+    args: &'a Args,
+    a: &'a SparseMatrix<f64>,
+    pub x: Vector<f64>,
+    report: Report,
+    solution_norm: f64,
+    setup_seconds: f64,
+    solve_seconds: f64,
+}
+
+impl Args {
+    /// Solves from a zero guess.
+    pub fn solve<'a>(&'a self, a: &'a SparseMatrix<f64>, b: &Vector<f64>) -> Result<Solved<'a>> {
+        let (progress, start) = (Progress::start("solving"), Instant::now());
+        let preconditioner = self.preconditioner(a).map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput => Error::new(error.kind(), format!("{error}; try --precond none")),
+            _ => error,
+        })?;
+        let method = match self.solver {
+            SolverFlag::Cg => Method::Cg,
+            SolverFlag::Minres => Method::Minres,
+            SolverFlag::Bicgstab => Method::BiCgStab,
+            SolverFlag::Gmres => Method::Gmres,
+        };
+        let mut solver =
+            Solver::new(method).relative_tolerance(self.rtol).max_iterations(self.max_iters).restart(self.restart);
+        if let Some(preconditioner) = &preconditioner {
+            solver = solver.preconditioner(preconditioner);
+        }
+        if progress.is_shown() {
+            solver = solver.monitor(|now| {
+                progress.update(format_args!("iteration {}, residual {:.1e}", now.iteration, now.relative_residual));
+            });
+        }
+        let mut x = b.zeros_like()?;
+        let (setup_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
+        let report = solver.solve(a, b, &mut x)?;
+        let solve_seconds = start.elapsed().as_secs_f64();
+        Ok(Solved { args: self, a, solution_norm: x.norm()?.get()?, x, report, setup_seconds, solve_seconds })
+    }
+
+    fn preconditioner<'a>(&self, a: &'a SparseMatrix<f64>) -> Result<Option<Box<dyn Operator<f64> + 'a>>> {
+        Ok(Some(match self.precond {
+            PrecondFlag::None => return Ok(None),
+            PrecondFlag::Jacobi if self.solver == SolverFlag::Minres => Box::new(Jacobi::absolute(&a.diagonal()?)?),
+            PrecondFlag::Jacobi => Box::new(Jacobi::new(&a.diagonal()?)?),
+            PrecondFlag::Chebyshev => Box::new(Chebyshev::new(a, Jacobi::new(&a.diagonal()?)?)?),
+        }))
+    }
+}
+
+impl Solved<'_> {
+    pub fn is_finite(&self) -> bool {
+        self.solution_norm.is_finite()
+    }
+
+    /// The report as an object, to which a command may add. A number that is not finite is `null`.
+    pub fn as_json(&self, context: &Context, options: &Options) -> Value {
+        json!({
+            "device": context.device(),
+            "placement": context.placement().to_string(),
+            "ranks": 1,
+            "rows": self.a.rows(),
+            "nonzeros": self.a.nonzeros(),
+            "solver": name(self.args.solver),
+            "precond": name(self.args.precond),
+            "iterations": self.report.iterations,
+            "converged": self.report.converged(),
+            "outcome": self.report.outcome.to_string(),
+            "relative_residual": self.report.relative_residual,
+            "solution_norm": self.solution_norm,
+            "setup_seconds": self.setup_seconds,
+            "solve_seconds": self.solve_seconds,
+            "ledger": ledger::as_json(&context.ledger(), options.ledger),
+        })
+    }
+
+    /// The report as labelled lines, to which a command may add.
+    pub fn as_lines(&self, context: &Context) -> Vec<(&'static str, String)> {
+        let Report { iterations, relative_residual, .. } = self.report;
+        let verdict = if self.report.converged() { "converged in" } else { "not converged after" };
+        let mut lines = vec![
+            ("size", format!("{} rows, {} nonzeros", self.a.rows(), self.a.nonzeros())),
+            ("device", format!("{} ({}), {}", context.device(), context.info().name, context.placement())),
+            ("solver", format!("{}, preconditioner {}", name(self.args.solver), name(self.args.precond))),
+            ("result", format!("{verdict} {iterations} iteration{}", if iterations == 1 { "" } else { "s" })),
+            ("residual", format!("|b - A x| / |b| = {relative_residual:.2e}")),
+            ("solution", format!("|x| = {:.9e}", self.solution_norm)),
+            (
+                "time",
+                format!("{:.4} s to solve, {:.4} s for the preconditioner", self.solve_seconds, self.setup_seconds),
+            ),
+        ];
+        if context.placement() != Placement::HostOnly {
+            lines.push(("ledger", ledger::summary(&context.ledger())));
+        }
+        lines
+    }
+
+    /// The exit status. If the solve failed, says why and what to try.
+    pub fn verdict(&self) -> Result<Exit> {
+        if self.report.converged() {
+            return Ok(Exit::Success);
+        }
+        note(format_args!("{} did not converge: {}", name(self.args.solver), self.report.outcome));
+        note(self.advice()?);
+        Ok(Exit::Unsolved)
+    }
+
+    fn advice(&self) -> Result<&'static str> {
+        use {Outcome::*, SolverFlag::*};
+        let Args { solver, precond, .. } = *self.args;
+        let symmetric = self.looks_symmetric()?;
+        Ok(match (self.report.outcome, solver) {
+            (_, Cg | Minres) if !symmetric => {
+                "the matrix is not symmetric, which this solver needs: try --solver gmres or --solver bicgstab"
+            }
+            (IndefiniteMatrix | IndefinitePreconditioner, Cg) if precond == PrecondFlag::Chebyshev => {
+                "CG and Chebyshev need a definite matrix: try --solver minres --precond jacobi"
+            }
+            (IndefiniteMatrix | IndefinitePreconditioner, Cg) => "CG needs a definite matrix: try --solver minres",
+            (Stagnated | Breakdown | IterationLimit, _) if self.report.relative_residual < 1e-12 => {
+                "the residual is about as small as rounding allows: raise --rtol"
+            }
+            _ if precond == PrecondFlag::Chebyshev && (!symmetric || self.report.outcome != IterationLimit) => {
+                "Chebyshev needs a symmetric definite matrix: try --precond jacobi"
+            }
+            (Breakdown | Stagnated | NotFinite, Bicgstab) => "BiCGStab can fail on a sound system: try --solver gmres",
+            (NotFinite, _) => "some numbers are not finite in f64: the matrix may be singular, or badly scaled",
+            (IterationLimit | Stagnated, Gmres) => "try a larger --restart or --max-iters, or --solver bicgstab",
+            (IterationLimit, _) if precond == PrecondFlag::None => "raise --max-iters, or try --precond jacobi",
+            (IterationLimit, Cg) if precond == PrecondFlag::Jacobi => "raise --max-iters, or try --precond chebyshev",
+            (IterationLimit, _) => "raise --max-iters, or try another --solver",
+            _ => "the matrix may be singular, or too ill-conditioned for this --rtol",
+        })
+    }
+
+    /// Compares `u . A v` with `v . A u` for random vectors, so that a solve that works pays nothing.
+    fn looks_symmetric(&self) -> Result<bool> {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut probe = || -> Result<_> {
+            let (mut u, mut image) = (self.x.zeros_like::<f64>()?, self.x.zeros_like::<f64>()?);
+            u.host_write()?.fill_with(|| rng.f64() - 0.5);
+            self.a.multiply(&u, &mut image)?;
+            Ok((u, image))
+        };
+        let ((u, au), (v, av)) = (probe()?, probe()?);
+        let (gap, size) = ((u.dot(&av)?.get()? - v.dot(&au)?.get()?).abs(), au.norm()?.get()? + av.norm()?.get()?);
+        Ok(!gap.is_finite() || gap <= 1e-10 * size)
+    }
+}

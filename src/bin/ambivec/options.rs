@@ -1,0 +1,84 @@
+//! The flags that every command takes.
+
+use std::num::NonZeroUsize;
+
+use ambivec::{BlasPolicy, Context, Placement, Result};
+use clap::ValueEnum;
+
+use crate::output::note;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Options {
+    /// auto, cpu, cuda:N, hip:N, sim:discrete or sim:apu; AMBIVEC_DEVICE overrides auto
+    #[arg(long, global = true, default_value = "auto")]
+    device: String,
+    /// Where a GPU's vectors live
+    #[arg(long, global = true, value_enum, default_value_t = PlacementFlag::Auto)]
+    placement: PlacementFlag,
+    /// How many threads the CPU uses [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Give the same bits on every device and for any number of threads
+    #[arg(long, global = true)]
+    reproducible: bool,
+    /// When a GPU's axpy, dot and norm go through cuBLAS or rocBLAS
+    #[arg(long, global = true, value_enum, default_value_t = BlasFlag::Auto)]
+    blas: BlasFlag,
+    /// Print one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// List every wait, copy, allocation and launch on stderr, by source line
+    #[arg(long, global = true)]
+    pub ledger: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlacementFlag {
+    Auto,
+    Aliased,
+    Mirrored,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum BlasFlag {
+    Auto,
+    Always,
+    Never,
+}
+
+impl Options {
+    pub fn open(&self) -> Result<Context> {
+        let blas = match self.blas {
+            BlasFlag::Auto => BlasPolicy::Auto,
+            BlasFlag::Always => BlasPolicy::Always,
+            BlasFlag::Never => BlasPolicy::Never,
+        };
+        let mut builder = Context::builder().device(&self.device).reproducible(self.reproducible).blas(blas);
+        builder = match self.placement {
+            PlacementFlag::Auto => builder,
+            PlacementFlag::Aliased => builder.placement(Placement::Aliased),
+            PlacementFlag::Mirrored => builder.placement(Placement::Mirrored),
+        };
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads.get());
+        }
+        let context = builder.open()?;
+        if let Some(reason) = context.fallback_reason() {
+            note(format_args!("using the CPU, as no GPU can be used: {reason}"));
+        }
+        if context.placement() == Placement::HostOnly && !matches!(self.placement, PlacementFlag::Auto) {
+            note("--placement has no effect on the CPU");
+        }
+        Ok(context)
+    }
+
+    /// Runs `work`, in which the library's readers keep to `--threads`.
+    pub fn within_threads<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        let pool = self.threads.and_then(|count| rayon::ThreadPoolBuilder::new().num_threads(count.get()).build().ok());
+        match pool {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Printing that never panics, and the exit statuses.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use ambivec::{Error, ErrorKind, Result};
+
+/// How the program ends. Scripts rely on these numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    /// A solver did not converge, or a self-test failed.
+    Unsolved = 1,
+    BadInput = 2,
+    DeviceFailure = 3,
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::InvalidInput | ErrorKind::Mismatch | ErrorKind::Io => Self::BadInput,
+            _ => Self::DeviceFailure,
+        }
+    }
+}
+
+/// Prints a result on stdout. A reader that has left, as `head` does, is not a failure; a full disk is.
+pub fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Io, format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints on stderr, where a failure has nowhere to be reported.
+pub fn aside(text: impl Display) {
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+/// Tells the user something that is not part of the result.
+pub fn note(text: impl Display) {
+    aside(format_args!("ambivec: {text}"));
+}
+
+/// Labelled lines, with their texts in one column.
+pub fn table<L: AsRef<str>>(indent: usize, lines: &[(L, String)]) -> String {
+    let width = lines.iter().map(|(label, _)| label.as_ref().chars().count()).max().unwrap_or(0);
+    let line = |(label, text): &(L, String)| format!("{:indent$}{:width$}  {text}", "", label.as_ref());
+    lines.iter().map(line).collect::<Vec<_>>().join("\n")
+}

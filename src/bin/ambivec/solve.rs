@@ -1,0 +1,141 @@
+//! `ambivec solve`, which is also what runs without a command.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use ambivec::{Context, CsrMatrix, Error, ErrorKind, Result, SparseMatrix};
+
+use crate::{
+    krylov, model,
+    options::Options,
+    output::{Exit, aside, note, print, table},
+    progress::Progress,
+};
+
+/// Large enough to keep a GPU busy, and small enough for a laptop to solve in about a second.
+const DEFAULT_SIZE: usize = 64;
+
+#[derive(clap::Args, Default)]
+pub struct BuiltIn {
+    /// The built-in system has N^3 unknowns [default: 64]
+    #[arg(long, value_name = "N")]
+    pub size: Option<usize>,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// A Matrix Market file, plain or gzip, or - for stdin [default: the built-in system]
+    #[arg(value_name = "A.mtx", conflicts_with = "size")]
+    matrix: Option<PathBuf>,
+    /// The right-hand side [default: A times a vector of ones]
+    #[arg(long, value_name = "b.mtx")]
+    rhs: Option<PathBuf>,
+    /// Where to write the solution, or - for stdout
+    #[arg(long, value_name = "x.mtx")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    solver: krylov::Args,
+    #[command(flatten)]
+    built_in: BuiltIn,
+}
+
+impl From<BuiltIn> for Args {
+    fn from(built_in: BuiltIn) -> Self {
+        Self { built_in, ..Self::default() }
+    }
+}
+
+fn invalid(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("{}: {why}", path.display()))
+}
+
+fn or_stream<'a>(path: &'a Path, stream: &'static str) -> &'a Path {
+    if path == Path::new("-") { Path::new(stream) } else { path }
+}
+
+pub fn run(context: &Context, args: &Args, options: &Options) -> Result<Exit> {
+    let out = args.out.as_deref().map(|path| or_stream(path, "/dev/stdout"));
+    out.map_or(Ok(()), check_destination)?;
+    let (problem, host) = match (&args.matrix, args.built_in.size.unwrap_or(DEFAULT_SIZE)) {
+        (Some(path), _) => (path.display().to_string(), options.within_threads(|| read_square(path))?),
+        (None, size) => {
+            let _progress = Progress::start("assembling");
+            (format!("built-in: diffusion in a box, trilinear elements, {size}^3 unknowns"), model::diffusion(size)?)
+        }
+    };
+    let rhs = args.rhs.as_deref().map(|path| options.within_threads(|| read_rhs(path, host.rows()))).transpose()?;
+
+    let progress = Progress::start("moving the matrix to the device");
+    let a = SparseMatrix::new(context, &host)?;
+    drop(host);
+    let b = match rhs {
+        Some(values) => context.vector_from(&values)?,
+        None => {
+            let (mut ones, mut b) = (context.zeros(a.rows())?, context.zeros(a.rows())?);
+            ones.fill(1.0)?;
+            a.multiply(&ones, &mut b)?;
+            b
+        }
+    };
+    drop(progress);
+
+    let solved = args.solver.solve(&a, &b)?;
+    match out {
+        Some(path) if solved.is_finite() => {
+            let _progress = (path != Path::new("/dev/stdout")).then(|| Progress::start("writing the solution"));
+            ambivec::io::write_vector(path, solved.x.host()?)?;
+        }
+        Some(path) => note(format_args!("{} is not written, as the solution is not finite", path.display())),
+        None => {}
+    }
+    let report = if options.json {
+        solved.as_json(context, options).to_string()
+    } else {
+        table(0, &[vec![("problem", problem)], solved.as_lines(context)].concat())
+    };
+    // A solution on stdout must stay readable as one file.
+    if out == Some(Path::new("/dev/stdout")) {
+        aside(report);
+    } else {
+        print(report)?;
+    }
+    solved.verdict()
+}
+
+/// Catches the common mistakes before a long solve, not after it.
+fn check_destination(path: &Path) -> Result<()> {
+    match path.parent() {
+        _ if path.is_dir() => Err(invalid(path, "this is a directory; --out needs the name of a file")),
+        Some(folder) if folder != Path::new("") && !folder.is_dir() => Err(invalid(folder, "no such directory")),
+        _ => Ok(()),
+    }
+}
+
+fn read_square(path: &Path) -> Result<CsrMatrix<f64>> {
+    let (source, bytes): (Box<dyn Read>, _) = if path == Path::new("-") {
+        (Box::new(io::stdin()), None)
+    } else {
+        let file = File::open(path).map_err(|error| invalid(path, error))?;
+        let bytes = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
+        (Box::new(file), bytes)
+    };
+    let progress = Progress::start("reading the matrix");
+    let matrix = ambivec::io::read_matrix_from(progress.reading(source, bytes))
+        .map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+    match (matrix.rows(), matrix.columns()) {
+        (rows, columns) if rows == columns => Ok(matrix),
+        (rows, columns) => Err(invalid(path, format_args!("the matrix is {rows} by {columns}, and must be square"))),
+    }
+}
+
+fn read_rhs(path: &Path, rows: usize) -> Result<Vec<f64>> {
+    let _progress = Progress::start("reading the right-hand side");
+    let values = ambivec::io::read_vector(or_stream(path, "/dev/stdin"))?;
+    match values.len() {
+        len if len == rows => Ok(values),
+        len => Err(invalid(path, format_args!("the vector has {len} entries, but the matrix has {rows} rows"))),
+    }
+}

@@ -1,0 +1,310 @@
+//! The command line, through the real binary.
+//!
+//! `AMBIVEC_TEST_DEVICES` replaces the devices (a comma list), `AMBIVEC_TEST_BINARY` the binary, and
+//! `AMBIVEC_TEST_DATA` names a folder with `reference.json` and the real matrices that it describes.
+
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const SOLVERS: [&str; 4] = ["cg", "minres", "bicgstab", "gmres"];
+const DIAGONAL: &str = "coordinate real general|2 2 2|1 1 2|2 2 4";
+
+fn devices() -> Vec<String> {
+    let list = std::env::var("AMBIVEC_TEST_DEVICES").unwrap_or("cpu,sim:discrete,sim:apu".into());
+    list.split(',').map(|device| device.trim().into()).collect()
+}
+
+fn devices_and_solvers() -> impl Iterator<Item = String> {
+    devices().into_iter().flat_map(|device| SOLVERS.map(|solver| format!("--device {device} --solver {solver}")))
+}
+
+/// A scratch folder in which the binary runs.
+struct Desk(TempDir);
+
+#[derive(Debug)]
+struct Run {
+    line: String,
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A desk with the real matrices on it, and their reference results.
+    fn with_data() -> Option<(Self, Vec<Value>)> {
+        let Some(data) = std::env::var_os("AMBIVEC_TEST_DATA").map(PathBuf::from) else {
+            // Past the capture of the test harness, so that it shows.
+            writeln!(std::io::stderr(), "skipped: AMBIVEC_TEST_DATA is not set").unwrap();
+            return None;
+        };
+        let reference: Value = serde_json::from_slice(&fs::read(data.join("reference.json")).unwrap()).unwrap();
+        let (desk, cases) = (Self::new(), reference["matrices"].as_array().unwrap().clone());
+        fs::create_dir(desk.path("matrices")).unwrap();
+        for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {
+            fs::copy(data.join(file), desk.path(file)).unwrap();
+        }
+        Some((desk, cases))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Writes a file from the end of its banner and its body, with `|` for line ends.
+    fn with(self, name: &str, text: &str) -> Self {
+        fs::write(self.path(name), format!("%%MatrixMarket matrix {}\n", text.replace('|', "\n"))).unwrap();
+        self
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let binary = std::env::var_os("AMBIVEC_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ambivec").into());
+        let mut command = Command::new(fs::canonicalize(binary).unwrap());
+        command.args(line.split_whitespace()).current_dir(&self.0).env_remove("AMBIVEC_DEVICE");
+        command
+    }
+
+    fn run(&self, line: &str) -> Run {
+        Run::of(&mut self.command(line))
+    }
+
+    fn vector(&self, name: &str) -> Vec<f64> {
+        ambivec::io::read_vector(self.path(name)).unwrap()
+    }
+}
+
+impl Run {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { line: format!("{:?}", command.get_args()), status: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    fn ends(&self, status: i32, says: &str) -> &Self {
+        let Self { line, stdout, stderr, .. } = self;
+        assert!(self.status == Some(status) && stderr.contains(says), "{line}: {:?}\n{stdout}{stderr}", self.status);
+        self
+    }
+
+    #[track_caller]
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    #[track_caller]
+    fn solved(&self) -> Value {
+        let report = self.ends(0, "").json();
+        assert!(report["converged"] == true && number(&report["relative_residual"]) <= 1e-8, "{self:?}");
+        assert_eq!(report["ledger"]["device_wide_syncs"], 0);
+        report
+    }
+}
+
+#[track_caller]
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[test]
+fn the_built_in_problem_is_solved_and_reported_in_full() {
+    let desk = Desk::new();
+    for flags in devices_and_solvers() {
+        let report = desk.run(&format!("solve --size 5 --json {flags}")).solved();
+        assert!(flags.contains(report["device"].as_str().unwrap()) && report["placement"].is_string());
+        assert_eq!(["ranks", "rows", "nonzeros"].map(|key| number(&report[key])), [1.0, 125.0, 2197.0]);
+        assert!((number(&report["solution_norm"]) - 125f64.sqrt()).abs() < 1e-6);
+        assert!(number(&report["solve_seconds"]) > 0.0 && number(&report["ledger"]["launches"]) > 0.0);
+        for key in ["host_waits", "bytes_to_host", "bytes_to_device", "allocations"] {
+            assert!(report["ledger"][key].is_u64(), "{key}");
+        }
+    }
+    desk.run("solve --size 5 --json --precond chebyshev --device cpu").solved();
+}
+
+#[test]
+fn without_a_subcommand_it_solves_and_admits_to_the_cpu() {
+    let run = Desk::new().run("--size 4 --json");
+    assert_eq!(run.solved()["device"] == "cpu", run.stderr.contains("using the CPU"), "{run:?}");
+    let quiet = Desk::new().run("--size 4 --device cpu");
+    assert!(quiet.ends(0, "").stderr.is_empty() && quiet.stdout.contains("converged in"), "{quiet:?}");
+}
+
+#[test]
+fn reproducible_runs_give_the_same_bits_everywhere() {
+    let desk = Desk::new();
+    let solution = |flags: &str| {
+        desk.run(&format!("solve --size 6 --reproducible --json --out x {flags}")).solved();
+        fs::read_to_string(desk.path("x")).unwrap()
+    };
+    let expected = solution("--device cpu --threads 1");
+    devices().iter().for_each(|device| assert_eq!(solution(&format!("--device {device}")), expected, "{device}"));
+}
+
+#[test]
+fn real_matrices_match_their_reference() {
+    let Some((mut desk, cases)) = Desk::with_data() else { return };
+    for case in cases {
+        let [file, solver, precond] = ["file", "solver", "precond"].map(|key| case[key].as_str().unwrap());
+        let rows = number(&case["rows"]) as usize;
+        desk = desk.with("ones", &format!("array real general|{rows} 1{}", "|1".repeat(rows)));
+        let check = |device: &str| {
+            let line = format!("solve {file} --solver {solver} --precond {precond} --device {device} --json");
+            let report = desk.run(&line).solved();
+            assert_eq!([&report["rows"], &report["nonzeros"]], [&case["rows"], &case["nonzeros"]], "{line}");
+            let ratio = number(&report["iterations"]) / number(&case["iterations"]);
+            assert!((0.8..1.25).contains(&ratio), "{line}: {report}");
+            // With b of ones, rounding keeps the residual of the worst matrix above 1e-8.
+            let tolerance = (1e-16 * number(&case["condition"])).max(1e-8);
+            let report = desk.run(&format!("{line} --rhs ones --rtol {tolerance}")).ends(0, "").json();
+            let error = number(&report["solution_norm"]) / number(&case["solution_norm_for_ones_rhs"]) - 1.0;
+            assert!(error.abs() < 1e-5, "{line}: {report}");
+        };
+        std::thread::scope(|scope| devices().into_iter().for_each(|device| drop(scope.spawn(move || check(&device)))));
+    }
+}
+
+#[test]
+fn real_matrices_that_defeat_a_solver_say_so() {
+    let Some((desk, _)) = Desk::with_data() else { return };
+    for device in devices() {
+        let run = |line: &str| desk.run(&format!("solve matrices/{line} --json --device {device}"));
+        run("e05r0000.mtx.gz --solver minres").ends(2, "--precond none");
+        run("e05r0000.mtx.gz --precond none").ends(1, "--solver minres");
+        run("pde900.mtx --max-iters 300").ends(1, "--solver gmres");
+        let bicgstab = run("jpwh_991.mtx --solver bicgstab --precond none");
+        if bicgstab.status == Some(0) {
+            bicgstab.solved();
+        } else {
+            bicgstab.ends(1, "breakdown");
+        }
+    }
+}
+
+#[test]
+fn a_zero_right_hand_side_takes_no_iteration() {
+    let desk = Desk::new().with("a", DIAGONAL).with("zero", "coordinate real general|2 1 0");
+    let desk = desk.with("singular", "array real symmetric|2 2|1|-1|1");
+    for flags in devices_and_solvers() {
+        for system in ["a --rhs zero", "singular"] {
+            let report = desk.run(&format!("solve {system} --json {flags}")).solved();
+            assert_eq!(["iterations", "relative_residual", "solution_norm"].map(|key| number(&report[key])), [0.0; 3]);
+        }
+    }
+}
+
+#[test]
+fn an_early_exact_answer_is_kept() {
+    let desk = Desk::new().with("a", DIAGONAL).with("one", "array real general|1 1|3");
+    for flags in devices_and_solvers() {
+        for (matrix, rows) in [("a", 2), ("one", 1)] {
+            assert_eq!(desk.run(&format!("solve {matrix} --out x --json {flags}")).solved()["iterations"], 1);
+            assert!(desk.vector("x").len() == rows && desk.vector("x").iter().all(|x| (x - 1.0).abs() < 1e-14));
+        }
+    }
+}
+
+#[test]
+fn no_convergence_is_status_1_with_a_report_and_advice() {
+    let desk = Desk::new().with("indefinite", "array real symmetric|2 2|1|3|-2");
+    let desk = desk.with("skewed", "array real general|3 3|2|9|0|-9|2|7|0|-7|2");
+    let desk = desk.with("tiny", "array real general|1 1|1e-300").with("huge", "array real general|1 1|1e300");
+    for (line, advice) in [
+        ("--size 5 --max-iters 2", "--max-iters"),
+        ("indefinite --precond none", "--solver minres"),
+        ("skewed --max-iters 50", "--solver gmres"),
+        ("tiny --rhs huge --out x", "not finite"),
+    ] {
+        for device in devices() {
+            let report = desk.run(&format!("solve {line} --json --device {device}")).ends(1, advice).json();
+            assert_eq!(report["converged"], false);
+        }
+    }
+}
+
+#[test]
+fn bad_input_is_status_2_and_names_the_cause() {
+    let desk = Desk::new()
+        .with("a", DIAGONAL)
+        .with("skew", "array real skew-symmetric|2 2|0|1|-1|0")
+        .with("short", "coordinate real general|2 2 3|1 1 1|2 2 1")
+        .with("wide", "array real general|1 3|1|2|3")
+        .with("hollow", "coordinate real symmetric|2 2 1|2 1 1")
+        .with("vast", "coordinate real general|4000000000 4000000000 1|1 1 1");
+    for (line, says) in [
+        ("solve skew", "skew: line 4: the header calls for 1 entry, but the file has 4"),
+        ("solve short", "short: line 4: the header calls for 3 entries, but the file has 2"),
+        ("solve vast", "vast: line 2"),
+        ("solve absent", "absent"),
+        ("solve .", "directory"),
+        ("solve wide", "1 by 3"),
+        ("solve a --rhs wide", "3 entries, but the matrix has 2 rows"),
+        ("solve hollow", "--precond none"),
+        ("solve a --out nowhere/x", "nowhere"),
+        ("solve a --size 3", "--size"),
+        ("--size 3 devices", "--size"),
+        ("solve --size 100000", "100000"),
+        ("solve a --rtol nan", "--rtol"),
+        ("solve a --rtol -1", "--rtol"),
+        ("solve a --solver lu", "bicgstab"),
+        ("solve a --threads 0", "--threads"),
+        ("solve a --device abacus", "abacus"),
+        ("slove", "solve"),
+    ] {
+        assert_eq!(desk.run(line).ends(2, says).stdout, "");
+    }
+}
+
+#[test]
+fn a_device_asked_for_by_name_never_falls_back() {
+    let desk = Desk::new();
+    desk.run("--size 2 --device cuda:99").ends(3, "cuda");
+    Run::of(desk.command("--size 2").env("AMBIVEC_DEVICE", "hip:99")).ends(3, "hip");
+}
+
+#[test]
+fn devices_are_listed_with_their_placement() {
+    let desk = Desk::new();
+    let (text, listing) = (desk.run("devices").ends(0, "").stdout.clone(), desk.run("devices --json").json());
+    for device in devices() {
+        let found = listing["devices"].as_array().unwrap().iter().find(|found| found["id"] == *device).unwrap();
+        assert!(text.contains(&device) && text.contains(found["placement_reason"].as_str().unwrap()), "{text}");
+    }
+}
+
+#[test]
+fn the_ledger_is_shown_on_request() {
+    let desk = Desk::new();
+    desk.run("--ledger solve --size 3 --device sim:discrete").ends(0, "host wait");
+    let report = desk.run("solve --size 3 --device sim:discrete --placement aliased --ledger --json").solved();
+    assert_eq!((&report["placement"], &report["ledger"]["bytes_to_host"]), (&"aliased".into(), &0.into()));
+    assert!(report["ledger"]["entries"].as_array().unwrap().iter().any(|entry| entry["activity"] == "launch"));
+}
+
+#[cfg(unix)]
+#[test]
+fn pipes_work_at_both_ends() {
+    let desk = Desk::new().with("a", DIAGONAL);
+    for [input, output] in [["-", "-"], ["/dev/stdin", "/dev/stdout"]] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b" %matrixmarket MATRIX Array Real General\r\n\r\n1 1\r\n2D0\r\n").unwrap();
+        drop(writer);
+        let mut command = desk.command(&format!("solve {input} --out {output} --device cpu"));
+        Run::of(command.stdin(reader).stdout(fs::File::create(desk.path("x")).unwrap())).ends(0, "converged");
+        assert_eq!(desk.vector("x"), [1.0]);
+    }
+    for line in ["devices", "solve a --json", "solve a --ledger", "--help"] {
+        let closed = || Stdio::from(std::io::pipe().unwrap().1);
+        Run::of(desk.command(line).stdout(closed()).stderr(closed())).ends(0, "");
+    }
+}
