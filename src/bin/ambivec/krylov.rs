@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = Self::default().precond)]
     precond: PrecondFlag,
     /// Stop when |b - A x| <= RTOL |b|
-    #[arg(long, default_value_t = Self::default().rtol, value_parser = tolerance, allow_hyphen_values = true)]
+    #[arg(long, default_value = "1e-8", value_parser = tolerance, allow_hyphen_values = true)]
     rtol: f64,
     /// The most iterations
     #[arg(long, value_name = "N", default_value_t = Self::default().max_iters)]

@@ -5,6 +5,11 @@ use ambivec::{CsrMatrix, Error, ErrorKind, Result};
 /// The sides of the box. In a cube, nodes that share an edge would couple with a weight of exactly zero.
 const SIDES: [f64; 3] = [1.0, 0.9, 0.8];
 
+/// The largest size whose entries a matrix can be assembled from.
+const MAX_SIZE: usize = 542;
+/// 27 triplets, a row start and a conductivity.
+const BYTES_PER_UNKNOWN: usize = 27 * 16 + 16;
+
 /// The stiffness between two corners of a cell with sides `h` and conductivity 1. Bit `d` of the index
 /// says whether the corners differ along axis `d`.
 fn cell_stiffness(h: [f64; 3]) -> [f64; 8] {
@@ -31,31 +36,28 @@ fn conductivities(cells: usize) -> Vec<f64> {
     all
 }
 
-fn room_for<V>(len: usize) -> Result<Vec<V>> {
-    let mut array = Vec::new();
-    let lack = |_| Error::new(ErrorKind::OutOfMemory, format!("out of host memory for a matrix of {len} entries"));
-    array.try_reserve_exact(len).map_err(lack)?;
-    Ok(array)
-}
-
 /// The matrix of `-div(k grad u) = f` with trilinear elements and `u = 0` on the boundary.
 ///
 /// The unknowns are the `n^3` interior nodes, x fastest. Each couples with up to 27, and the matrix is
 /// positive definite and exactly symmetric.
 pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
-    let Some(rows) = n.checked_pow(3).filter(|&rows| u32::try_from(rows).is_ok()) else {
-        return Err(Error::new(ErrorKind::InvalidInput, format!("{n}^3 unknowns are more than a matrix can have")));
-    };
-    let entries = (3 * n).saturating_sub(2).pow(3);
-    let (mut columns, mut values, mut starts) = (room_for(entries)?, room_for(entries)?, room_for(rows + 1)?);
+    if n > MAX_SIZE {
+        return Err(Error::new(ErrorKind::InvalidInput, format!("the size can be at most {MAX_SIZE}, not {n}")));
+    }
+    // Asking for it all at once fails now, where growing into it would have the process killed later.
+    let bytes = BYTES_PER_UNKNOWN.saturating_mul(n.pow(3));
+    if std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_err() {
+        let message = format!("out of host memory: {n}^3 unknowns take {} GiB to assemble", bytes >> 30);
+        return Err(Error::new(ErrorKind::OutOfMemory, message));
+    }
     let cells = n + 1;
     let (stiffness, k) = (cell_stiffness(SIDES.map(|side| side / cells as f64)), conductivities(cells));
     // Node i lies between the cells i and i + 1, so two nodes share the cells from the later one to just
     // after the earlier one.
     let near = |i: usize| (i.saturating_sub(1)..n.min(i + 2)).map(move |j| (j, i.max(j)..i.min(j) + 2));
-    starts.push(0);
-    for row in 0..rows {
+    let entries_of = |row: usize| {
         let (x, y, z) = (row % n, row / n % n, row / n / n);
+        let mut entries = Vec::with_capacity(27);
         for (to_z, shared_z) in near(z) {
             for (to_y, shared_y) in near(y) {
                 let mut along_x = [0.0; 2];
@@ -67,12 +69,13 @@ pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
                 }
                 for (to_x, shared_x) in near(x) {
                     let differ = usize::from(to_x != x) | usize::from(to_y != y) << 1 | usize::from(to_z != z) << 2;
-                    columns.push((to_z * n + to_y) * n + to_x);
-                    values.push(stiffness[differ] * shared_x.map(|cell| along_x[cell - x]).sum::<f64>());
+                    let value = stiffness[differ] * shared_x.map(|cell| along_x[cell - x]).sum::<f64>();
+                    entries.push((row, (to_z * n + to_y) * n + to_x, value));
                 }
             }
         }
-        starts.push(columns.len());
-    }
-    CsrMatrix::new(rows, rows, &starts, &columns, &values)
+        entries
+    };
+    let rows = n.pow(3);
+    CsrMatrix::from_triplets(rows, rows, (0..rows).flat_map(entries_of))
 }

@@ -8,6 +8,15 @@ pub(super) fn quote(text: &[u8]) -> String {
     format!("`{}{}`", shown.escape_ascii(), if shown.len() < text.len() { "..." } else { "" })
 }
 
+/// Skips white space, with the no-break spaces of text that was copied from a web page.
+#[inline]
+fn after_space(mut text: &[u8]) -> &[u8] {
+    while let Some(rest) = text.trim_ascii_start().strip_prefix("\u{a0}".as_bytes()) {
+        text = rest;
+    }
+    text.trim_ascii_start()
+}
+
 /// What is left of a line. Errors are messages that lack only the line's number.
 pub(super) struct Fields<'a>(pub &'a [u8]);
 
@@ -24,9 +33,10 @@ impl<'a> Fields<'a> {
 
     /// The next field, unless a comment starts first.
     fn word(&mut self, what: &str) -> Result<&'a [u8], String> {
-        let len = self.0.iter().position(|&byte| byte.is_ascii_whitespace() || byte == b'%').unwrap_or(self.0.len());
-        let (word, rest) = self.0.split_at(len);
-        self.0 = rest.trim_ascii_start();
+        let text = after_space(self.0);
+        let ends = |&at: &usize| text[at] == b'%' || after_space(&text[at..]).len() < text.len() - at;
+        let (word, rest) = text.split_at((0..text.len()).find(ends).unwrap_or(text.len()));
+        self.0 = after_space(rest);
         if word.is_empty() { Err(format!("the {what} is missing")) } else { Ok(word) }
     }
 
@@ -83,7 +93,7 @@ impl<'a> Fields<'a> {
     /// Checks that only a comment is left, on a line that should hold `expected`.
     #[inline(always)]
     pub fn end(&self, expected: &str) -> Result<(), String> {
-        match self.0.first() {
+        match after_space(self.0).first() {
             None | Some(b'%') => Ok(()),
             Some(_) => Err(format!("by the banner this line holds {expected}, but {} follows", quote(self.0))),
         }

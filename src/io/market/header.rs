@@ -58,9 +58,8 @@ impl Header {
 
     /// `None` for a comment above the banner.
     fn from_banner(line: &[u8]) -> Result<Option<Self>, String> {
-        let lower = line.to_ascii_lowercase();
-        let words: Vec<_> =
-            lower.split(|&byte| byte.is_ascii_whitespace() || byte == b'%').filter(|word| !word.is_empty()).collect();
+        let lower = String::from_utf8_lossy(line).to_ascii_lowercase().replace('%', " ");
+        let words: Vec<_> = lower.split_whitespace().map(str::as_bytes).collect();
         let words = match &words[..] {
             [b"matrixmarket", rest @ ..] => rest,
             [b"matrix", b"market", rest @ ..] if matches!(rest, [b"matrix" | b"vector", ..]) => rest,

@@ -52,6 +52,7 @@ fn harmless_spellings_give_the_same_matrix() {
         ("\n", "\r"),
         ("\n", "\n  % größe\n"),
         (" ", " \t "),
+        (" ", "\u{a0}"),
         ("300\n", "300"),
         ("300\n", "300% last\n"),
         ("2 1 ", "2.000e+00 +1 "),
