@@ -1,0 +1,82 @@
+//! Jacobi CG through the public API, beside SciPy's and PETSc's on the same system.
+
+use std::time::Instant;
+
+use ambivec::{
+    Context, SparseMatrix,
+    solver::{Jacobi, Method, Solver},
+};
+
+use crate::{
+    Options, Result, or_skip,
+    peer::{self, Peer, Solve},
+    summary,
+    system::System,
+};
+
+/// Too few for any of the systems to converge, so all contenders do the same work.
+const ITERATIONS: usize = 50;
+/// The name, the points along a side, and the share of links kept.
+const SYSTEMS: [(&str, usize, f64); 5] =
+    [("27-point", 32, 1.0), ("uneven", 32, 0.5), ("27-point", 64, 1.0), ("uneven", 64, 0.5), ("27-point", 100, 1.0)];
+/// PETSc's default, and the one that stores half of a symmetric matrix.
+const PETSC_FORMATS: [&str; 2] = ["aij", "sbaij"];
+
+/// Solves with each contender in turn, and prints a row for each peer.
+fn race(context: &Context, options: &Options, name: &str, system: &System, peers: &mut [Peer]) -> Result<()> {
+    let rows = system.b.len();
+    let a = SparseMatrix::from_csr(context, rows, rows, &system.starts, &system.columns, &system.values)?;
+    let (jacobi, b, mut x) = (Jacobi::new(&a.diagonal()?)?, context.vector_from(&system.b)?, context.zeros(rows)?);
+    let mut solver =
+        Solver::new(Method::Cg).preconditioner(&jacobi).relative_tolerance(1e-30).max_iterations(ITERATIONS as u64);
+
+    let mut times = vec![Vec::new(); 1 + peers.len()];
+    for _ in 0..(1_000_000 / rows).clamp(5, 21) {
+        let start = Instant::now();
+        x.fill(0.0)?;
+        let residual = solver.solve(&a, &b, &mut x)?.relative_residual;
+        let mut solves = vec![Solve { seconds: start.elapsed().as_secs_f64(), residual }];
+        for peer in &mut *peers {
+            options.settle();
+            let solve = peer.solve()?;
+            if !(0.99..1.01).contains(&(solve.residual / residual)) {
+                return Err(format!("{} reached {:e}, and ambivec {residual:e}", peer.name, solve.residual).into());
+            }
+            solves.push(solve);
+        }
+        options.settle();
+        times.iter_mut().zip(solves).for_each(|(times, solve)| times.push(solve.seconds * 1e6 / ITERATIONS as f64));
+    }
+
+    let summaries: Vec<_> = times.into_iter().map(summary).collect();
+    let names = ["ambivec"].into_iter().chain(peers.iter().map(|peer| peer.name.as_str()));
+    for (solver, [least, median]) in names.zip(&summaries) {
+        println!("| {name} | {rows} | {solver} | {least:.0} ({median:.0}) | {:.2} |", least / summaries[0][0]);
+    }
+    Ok(())
+}
+
+pub fn table(context: &Context, options: &Options) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("system.bin");
+    let (python, petsc) = (or_skip("SciPy", peer::find_python()), or_skip("PETSc", peer::build_petsc(folder.path())));
+    println!("\nJacobi CG. Microseconds an iteration: the least (and the median) of alternating solves.");
+    println!("Each solve does {ITERATIONS} iterations with a convergence test, and all reach the same residual.");
+    println!("SciPy's sparse product uses one thread.\n");
+    println!("| matrix | rows | solver | time | over ambivec's |\n|---|--:|---|--:|--:|");
+    for (name, side, share) in SYSTEMS.into_iter().filter(|&(_, side, _)| !options.quick || side <= 32) {
+        let system = System::grid(side, share);
+        system.write(&file)?;
+        let mut peers = Vec::new();
+        if let Some(python) = &python {
+            peers.push(Peer::scipy(python, &file, ITERATIONS)?);
+        }
+        if let Some(program) = &petsc {
+            for format in PETSC_FORMATS {
+                peers.push(Peer::petsc(program, options.threads.get(), &file, ITERATIONS, format)?);
+            }
+        }
+        race(context, options, name, &system, &mut peers)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Solvers that run in processes of their own, and do one timed solve for each line that they are sent.
+
+use std::{
+    env, fs,
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use crate::Result;
+
+/// What one solve took, and how far it got.
+#[derive(Clone, Copy)]
+pub struct Solve {
+    pub seconds: f64,
+    pub residual: f64,
+}
+
+pub struct Peer {
+    pub name: String,
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+/// The standard output of a program that must succeed.
+fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().map_err(|error| format!("{program}: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("{program}: {}", String::from_utf8_lossy(&output.stderr).trim()).into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Finds a Python that has SciPy.
+pub fn find_python() -> Result<PathBuf> {
+    let python = env::var_os("AMBIVEC_PYTHON").unwrap_or_else(|| "python3".into());
+    output_of(Command::new(&python).args(["-c", "import scipy"]))?;
+    Ok(python.into())
+}
+
+/// Compiles the PETSc program into `folder`.
+pub fn build_petsc(folder: &Path) -> Result<PathBuf> {
+    let flags = output_of(Command::new("pkg-config").args(["--cflags", "--libs", "PETSc"]))?;
+    let (source, program) = (folder.join("petsc_cg.c"), folder.join("petsc_cg"));
+    fs::write(&source, include_str!("petsc_cg.c"))?;
+    output_of(Command::new("mpicc").args(["-O2", "-o"]).args([&program, &source]).args(flags.split_whitespace()))?;
+    Ok(program)
+}
+
+impl Peer {
+    pub fn scipy(python: &Path, system: &Path, iterations: usize) -> Result<Self> {
+        Self::start(
+            Command::new(python).args(["-c", include_str!("scipy_cg.py")]).arg(system).arg(iterations.to_string()),
+        )
+    }
+
+    /// PETSc with one rank for each thread, and a matrix of this type.
+    pub fn petsc(program: &Path, ranks: usize, system: &Path, iterations: usize, format: &str) -> Result<Self> {
+        let mut command = Command::new("mpirun");
+        command.args(["-n", &ranks.to_string()]).args([program, system]).args([&iterations.to_string(), format]);
+        // Containers often run as root, and count hardware threads as cores.
+        command.envs([
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus", "1"),
+            ("OPENBLAS_NUM_THREADS", "1"),
+        ]);
+        Self::start(&mut command)
+    }
+
+    fn start(command: &mut Command) -> Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let answers = BufReader::new(child.stdout.take().ok_or("no pipe from the peer")?);
+        let mut peer = Self { name: command.get_program().display().to_string(), child, answers };
+        peer.name = peer.answer()?;
+        Ok(peer)
+    }
+
+    fn answer(&mut self) -> Result<String> {
+        let mut line = String::new();
+        match self.answers.read_line(&mut line)? {
+            0 => Err(format!("{} ended without an answer", self.name).into()),
+            _ => Ok(line.trim().to_owned()),
+        }
+    }
+
+    pub fn solve(&mut self) -> Result<Solve> {
+        self.child.stdin.as_mut().ok_or("no pipe to the peer")?.write_all(b"\n")?;
+        let answer = self.answer()?;
+        let (seconds, residual) = answer.split_once(' ').ok_or_else(|| format!("{} said {answer:?}", self.name))?;
+        Ok(Solve { seconds: seconds.parse()?, residual: residual.parse()? })
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        // Waiting closes the peer's input, which ends it.
+        _ = self.child.wait();
+    }
+}
