@@ -20,7 +20,7 @@
 //! | compute | [`VectorBase`], [`Scalar`], [`Expr`], [`MultiVector`], [`IndexSet`], [`SparseMatrix`] |
 //! | solve | [`solver`] |
 //! | merge operations into few kernels | [`Queue::record`], [`Queue::repeat`] |
-//! | use your own memory, streams and kernels | [`Context::borrow_mut`], [`Queue::adopt_device`], [`VectorBase::with_device`] |
+//! | use your own memory, streams and kernels | [`Context::borrow_mut`], [`Queue::adopt_device`], [`VectorBase::with_device`], [`kernel`] |
 
 #[allow(unsafe_code)]
 mod backend;
@@ -45,6 +45,7 @@ pub use backend::{BlasPolicy, placement::Placement, runtime::Allocator};
 pub use context::{AbsentBackend, Context, ContextBuilder, DeviceInfo, Survey, survey};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use interop::kernel;
 pub use queue::Queue;
 pub use record::{Iteration, Looped, Plan};
 pub use scalar::Scalar;

@@ -69,7 +69,7 @@ pub(crate) struct UserKernel {
     /// The C type of each parameter. Each takes one word, in its low bytes.
     pub parameters: Vec<&'static str>,
     pub block: [u32; 3],
-    /// What the CPU and the simulated devices run in its place, given the parameters' words.
+    /// What the CPU and the simulated devices run in its place, given the words from the first parameter on.
     pub on_host: Option<HostKernel>,
 }
 

@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-pub(crate) use standalone::Kernels;
+pub(crate) use standalone::{Kernels, WordList};
 use template::Template;
 
 use crate::{

@@ -71,6 +71,12 @@ impl IndexSet {
         self.bound
     }
 
+    /// The positions as the input of an operation.
+    #[inline]
+    pub(crate) fn input(&self) -> Word<'_> {
+        Word::Memory(self.indices.view().region(), Mode::Read)
+    }
+
     fn check(&self, whole: usize, listed: usize, origin: Origin) -> Result<()> {
         let wrong = [(self.bound, whole), (self.len(), listed)].into_iter().find(|(wanted, found)| wanted != found);
         wrong.map_or(Ok(()), |(wanted, found)| Err(length_mismatch(wanted, found, origin)))
@@ -103,7 +109,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     pub fn gather(&mut self, x: &VectorBase<T, impl Readable>, positions: &IndexSet) -> Result<()> {
         let origin = Origin::here("gather");
         positions.check(x.len(), self.len(), origin)?;
-        let indices = Word::Memory(positions.indices.view().region(), Mode::Read);
+        let indices = positions.input();
         let words = [Word::Number(self.len()), self.output(Mode::Write), indices, x.input(), Word::Number(x.len())];
         self.run(Code::Gather, &words, &[], origin).map(drop)
     }

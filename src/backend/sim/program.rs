@@ -39,7 +39,7 @@ impl Program {
             Some(Self::BuiltIn { kernel, compiled }) if words.len() == kernel.words => {
                 queue(Work::BuiltIn(compiled.clone(), words.into()), Footprint::of_kernel(kernel, words), origin)
             }
-            Some(Self::User { body, parameters }) if words.len() == UserKernel::PREFIX + parameters => {
+            Some(Self::User { body, parameters }) if words.len() >= UserKernel::PREFIX + parameters => {
                 let status = words[0] as Address;
                 let work = Work::User { body: body.clone(), status, words: words[UserKernel::PREFIX..].into() };
                 queue(work, Footprint::of_user_kernel(status, launch.touches), origin)
