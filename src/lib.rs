@@ -24,6 +24,8 @@
 
 #[allow(unsafe_code)]
 mod backend;
+#[cfg(test)]
+mod catalog;
 mod coherence;
 mod context;
 mod element;
@@ -36,6 +38,7 @@ pub mod ledger;
 mod queue;
 mod record;
 mod scalar;
+pub mod selftest;
 mod site;
 pub mod solver;
 mod sparse;

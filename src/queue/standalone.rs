@@ -36,6 +36,13 @@ impl Default for Kernels {
     }
 }
 
+#[cfg(test)]
+impl Kernels {
+    pub fn all(&self) -> Vec<Arc<Kernel>> {
+        self.others.read().keys().cloned().collect()
+    }
+}
+
 impl Shared {
     pub fn compile(&self, kernel: Kernel) -> Result<Compiled> {
         if let Some(compiled) = self.kernels.others.read().get(&kernel) {

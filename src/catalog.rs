@@ -1,0 +1,55 @@
+//! Every kind of kernel that the library generates, for the tests that compile them for GPUs.
+
+use std::sync::Arc;
+
+use crate::{
+    Context, Element, SparseMatrix,
+    backend::runtime::zeroing_kernel,
+    ir::{Dtype, Kernel},
+    queue::template::Code,
+    scalar::Value,
+    solver::{Jacobi, Method, Solver},
+};
+
+/// The built-in operations in both types and modes, and what the solvers' recordings become on a device
+/// that does not run whole loops.
+pub(crate) fn kernels() -> Vec<Arc<Kernel>> {
+    let mut all = vec![zeroing_kernel()];
+    for (code, ty) in Code::ALL.iter().flat_map(|code| [(code, Dtype::F32), (code, Dtype::F64)]) {
+        let template = code.template(ty);
+        let scalars = vec![&Value::Number(0.0); template.scalars];
+        for reproducible in [false, true].into_iter().take(1 + template.results) {
+            all.push(Arc::new(template.kernel(8, &scalars, true, reproducible)));
+        }
+    }
+    let split = |kernel: &Arc<Kernel>| !crate::backend::gpu::codegen::cooperative(kernel);
+    all.extend(recorded().into_iter().filter(split));
+    all
+}
+
+/// The kernels of the solvers' recordings, whole loops included.
+pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
+    let mut all = Vec::new();
+    for seed in 0..4 {
+        let context = Context::open(&format!("sim:discrete:{seed}")).unwrap();
+        solve::<f32>(&context, &[Method::Cg]);
+        solve::<f64>(&context, &[Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres]);
+        for kernel in context.queue().shared().kernels.all() {
+            if ["merged", "loop"].contains(&kernel.name) && !all.contains(&kernel) {
+                all.push(kernel);
+            }
+        }
+    }
+    all
+}
+
+fn solve<T: Element>(context: &Context, methods: &[Method]) {
+    let entries = (0..7).map(|i| (i, i, 3.0 + i as f64)).chain((1..7).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
+    let a = SparseMatrix::from_triplets(context, 7, 7, entries.map(|(i, j, value)| (i, j, T::narrow(value)))).unwrap();
+    let b = a.diagonal().unwrap();
+    let jacobi = Jacobi::new(&b).unwrap();
+    for &method in methods {
+        let report = Solver::new(method).preconditioner(&jacobi).solve(&a, &b, &mut b.zeros_like().unwrap()).unwrap();
+        assert!(report.converged());
+    }
+}

@@ -1,0 +1,195 @@
+//! Each operation against plain loops.
+
+use fastrand::Rng;
+
+use super::{Finding, ensure, expect_entries, expect_equal, expect_near};
+use crate::{Context, Element, IndexSet, MultiVector, Result, Scalar, SparseMatrix, Vector};
+
+/// Around the edges of a wavefront, a block and a tile, and enough for many blocks.
+const LENGTHS: [usize; 6] = [0, 1, 33, 1023, 2049, 20_011];
+
+/// Multiples of 1/8 and never zero: products are exact in either type.
+fn eighths<T: Element>(rng: &mut Rng, len: usize) -> Vec<T> {
+    (0..len).map(|_| T::narrow(f64::from(rng.i32(1..40) * [-1, 1][rng.usize(..2)]) / 8.0)).collect()
+}
+
+/// A scalar that is on the device.
+fn on_device<T: Element>(context: &Context, number: f64) -> Result<Scalar<T>> {
+    context.vector_from(&[T::narrow(number)])?.sum()
+}
+
+pub(super) fn elementwise<T: Element>(context: &Context, _: u64) -> Result<Finding> {
+    type Run<'a, T> = &'a dyn Fn(&mut Vector<T>, &Vector<T>, &Vector<T>) -> Result<()>;
+    type Case<'a, T> = (&'a str, Run<'a, T>, fn(f64, f64, f64) -> f64);
+    let (a, b) = (T::narrow(1.5), on_device::<T>(context, -2.0)?);
+    let cases: [Case<'_, T>; 15] = [
+        ("fill", &|w, _, _| w.fill(&b), |_, _, _| -2.0),
+        ("copy", &|w, x, _| w.copy_from(x), |_, x, _| x),
+        ("scale", &|w, _, _| w.scale(a), |w, _, _| 1.5 * w),
+        ("axpy", &|w, x, _| w.axpy(a, x), |w, x, _| 1.5 * x + w),
+        ("axpy by a lazy scalar", &|w, x, _| w.axpy(-(&b / T::narrow(4.0)), x), |w, x, _| 0.5 * x + w),
+        ("axpby", &|w, x, _| w.axpby(a, x, &b), |w, x, _| 1.5 * x - 2.0 * w),
+        ("waxpby", &|w, x, y| w.waxpby(&b, x, a, y), |_, x, y| -2.0 * x + 1.5 * y),
+        ("multiply", &|w, x, y| w.multiply(x, y), |_, x, y| x * y),
+        ("divide", &|w, x, y| w.divide(x, y), |_, x, y| x / y),
+        ("multiply_by", &|w, x, _| w.multiply_by(x), |w, x, _| w * x),
+        ("divide_by", &|w, x, _| w.divide_by(x), |w, x, _| w / x),
+        ("reciprocal", &|w, _, _| w.reciprocal(), |w, _, _| 1.0 / w),
+        ("sqrt", &|w, x, _| w.assign(x.expr().abs().sqrt()), |_, x, _| x.abs().sqrt()),
+        (
+            "expression",
+            &|w, x, y| w.update(|w| x.expr().less(y).select(w.clone().min(x), (-y).max(w) * a)),
+            |w, x, y| if x < y { w.min(x) } else { (-y).max(w) * 1.5 },
+        ),
+        (
+            "conversion",
+            &|w, x, _| {
+                let (mut narrow, mut wide) = (x.zeros_like::<f32>()?, x.zeros_like::<f64>()?);
+                narrow.copy_from(x).and(wide.copy_from(&narrow)).and(w.copy_from(&wide))
+            },
+            |_, x, _| x,
+        ),
+    ];
+    let mut rng = Rng::with_seed(1);
+    for len in LENGTHS {
+        let [w, x, y] = [(); 3].map(|()| eighths::<T>(&mut rng, len));
+        let (on_x, on_y) = (context.vector_from(&x)?, context.vector_from(&y)?);
+        for (name, run, model) in cases {
+            let mut on_w = context.vector_from(&w)?;
+            run(&mut on_w, &on_x, &on_y)?;
+            let wanted: Vec<T> = (0..len).map(|i| T::narrow(model(w[i].widen(), x[i].widen(), y[i].widen()))).collect();
+            expect_entries(name, on_w.host()?, &wanted)?;
+        }
+    }
+    Ok(Finding::Passed)
+}
+
+pub(super) fn reductions<T: Element<Real = T>>(context: &Context, _: u64) -> Result<Finding> {
+    let mut rng = Rng::with_seed(2);
+    for len in LENGTHS {
+        // From entry 1, so that the addresses are not aligned.
+        let [x, y] = [(); 2].map(|()| eighths::<T>(&mut rng, len + 1));
+        let (whole_x, whole_y) = (context.vector_from(&x)?, context.vector_from(&y)?);
+        let (on_x, on_y) = (whole_x.range(1..)?, whole_y.range(1..)?);
+        let terms = |term: fn(f64, f64) -> f64| x.iter().zip(&y).skip(1).map(move |(x, y)| term(x.widen(), y.widen()));
+        let dots = on_x.dots(&[on_y, on_x, on_y])?;
+        let cases = [
+            ("dot", on_x.dot(&on_y)?, terms(|x, y| x * y).sum()),
+            ("second of several dots", dots[1].clone(), terms(|x, _| x * x).sum()),
+            ("third of several dots", dots[2].clone(), terms(|x, y| x * y).sum()),
+            ("sum", on_x.sum()?, terms(|x, _| x).sum()),
+            ("norm_1", on_x.norm_1()?, terms(|x, _| x.abs()).sum()),
+            ("norm", on_x.norm()?, terms(|x, _| x * x).sum::<f64>().sqrt()),
+            ("norm_max", on_x.norm_max()?, terms(|x, _| x.abs()).fold(0.0, f64::max)),
+            ("norm_weighted", on_x.norm_weighted(&on_y)?, terms(|x, y| (x * y).powi(2)).sum::<f64>().sqrt()),
+            ("min", on_x.min()?, terms(|x, _| x).fold(f64::INFINITY, f64::min)),
+            ("max", on_x.max()?, terms(|x, _| x).fold(f64::NEG_INFINITY, f64::max)),
+        ];
+        let rounding = if size_of::<T>() == 4 { 1e-5 } else { 1e-14 };
+        for (name, found, wanted) in cases {
+            expect_near(&format!("{name} of {len} entries"), found.get()?.widen(), wanted, rounding * wanted.abs().min(1e9))?;
+        }
+    }
+    Ok(Finding::Passed)
+}
+
+pub(super) fn special_values(context: &Context, _: u64) -> Result<Finding> {
+    for size in [1e200, 1e-200, 1e-320] {
+        expect_near("a norm of extreme entries", context.vector_from(&[size; 4])?.norm()?.get()?, 2.0 * size, 1e-15 * size)?;
+    }
+    for size in [1e30_f32, 1e-30] {
+        let norm = context.vector_from(&[size; 4])?.norm()?.get()?;
+        expect_near("an f32 norm of extreme entries", norm.into(), (2.0 * size).into(), 1e-6 * f64::from(size))?;
+    }
+    for (len, place) in [(2, 0), (2, 1), (5000, 4321)] {
+        let mut values = vec![0.0; len];
+        values[place] = f64::NAN;
+        let x = context.vector_from(&values)?;
+        let results = [x.norm()?, x.norm_1()?, x.norm_max()?, x.min()?, x.max()?, x.sum()?];
+        expect_entries("reductions over a NaN", &results.iter().map(Scalar::get).collect::<Result<Vec<_>>>()?, &[f64::NAN; 6])?;
+    }
+
+    let x = context.vector_from(&[1.0, 2.0])?;
+    let identity = SparseMatrix::from_triplets(context, 2, 2, [(0, 0, 1.0), (1, 1, 1.0)])?;
+    let spoilt = || context.vector_from(&[f64::NAN, f64::INFINITY]);
+    for zero in [Scalar::from(0.0), on_device(context, 0.0)?] {
+        let [mut plain, mut merged, mut product, mut scaled] = [spoilt()?, spoilt()?, spoilt()?, spoilt()?];
+        plain.axpby(3.0, &x, &zero)?;
+        context.queue().record(|| merged.axpby(2.0, &x, &zero).and(merged.axpy(1.0, &x)))?;
+        identity.multiply_add(3.0, &x, &zero, &mut product)?;
+        scaled.scale(&zero).and(scaled.axpy(3.0, &x))?;
+        for y in [plain, merged, product, scaled] {
+            expect_entries("a zero coefficient on the output", y.host()?, &[3.0, 6.0])?;
+        }
+        let mut y = x.duplicate()?;
+        y.axpy(&zero, &spoilt()?)?;
+        expect_entries("a zero coefficient on a NaN input", y.host()?, &[f64::NAN; 2])?;
+    }
+    Ok(Finding::Passed)
+}
+
+pub(super) fn indexed(context: &Context, _: u64) -> Result<Finding> {
+    let mut rng = Rng::with_seed(3);
+    for (bound, len) in [(1, 0), (7, 500), (3000, 2000)] {
+        let positions: Vec<usize> = (0..len).map(|_| rng.usize(..bound)).collect();
+        let set = IndexSet::new(context, &positions, bound)?;
+        let (mut whole, listed) = (eighths::<f64>(&mut rng, bound), eighths::<f64>(&mut rng, len));
+        let (mut on_whole, on_listed) = (context.vector_from(&whole)?, context.vector_from(&listed)?);
+        on_whole.scatter_add(&on_listed, &set)?;
+        positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] += value);
+        let mut gathered = on_listed.zeros_like()?;
+        gathered.gather(&on_whole, &set)?;
+        expect_entries("scatter_add, gather", gathered.host()?, &positions.iter().map(|&at| whole[at]).collect::<Vec<_>>())?;
+        on_whole.scatter(&on_listed, &set)?;
+        positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] = *value);
+        expect_entries("scatter", on_whole.host()?, &whole)?;
+    }
+    for (rows, count) in [(0, 2), (5, 0), (1500, 3), (700, 70)] {
+        let columns: Vec<Vec<f64>> = (0..count).map(|_| eighths(&mut rng, rows)).collect();
+        let (x, mut basis) = (eighths::<f64>(&mut rng, rows), MultiVector::zeros(context, rows, count)?);
+        basis.columns_mut()?.iter_mut().zip(&columns).try_for_each(|(column, values)| column.copy_from_slice(values))?;
+        let (mut on_x, mut on_h) = (context.vector_from(&x)?, context.zeros::<f64>(count)?);
+        basis.columns(..)?.project(&on_x, &mut on_h)?;
+        basis.columns(..)?.combine(-1.0, &on_h, 2.0, &mut on_x)?;
+        let h: Vec<f64> = columns.iter().map(|column| column.iter().zip(&x).map(|(a, b)| a * b).sum()).collect();
+        expect_entries("project", on_h.host()?, &h)?;
+        let combined = |i: usize| 2.0 * x[i] - columns.iter().zip(&h).map(|(column, h)| column[i] * h).sum::<f64>();
+        expect_entries("combine", on_x.host()?, &(0..rows).map(combined).collect::<Vec<_>>())?;
+    }
+    Ok(Finding::Passed)
+}
+
+pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
+    type Pattern = fn(&mut Rng, usize, usize) -> Vec<usize>;
+    let patterns: [(&str, usize, usize, Pattern); 5] = [
+        ("no entries", 40, 0, |_, _, _| Vec::new()),
+        ("banded", 300, 300, |_, row, width| [17, 1, 0].iter().flat_map(|d| [row.wrapping_sub(*d), row + d]).filter(|c| *c < width).collect()),
+        ("ragged", 333, 900, |rng, _, width| (0..rng.usize(..40)).map(|_| rng.usize(..width)).collect()),
+        ("far columns", 70, 150_000, |rng, _, width| (0..rng.usize(..12)).map(|_| rng.usize(..width)).collect()),
+        ("long rows", 100, 9000, |rng, row, width| (0..[width, 300, 2, 2, 0][row.min(2 + row % 3)]).map(|k| (k + rng.usize(..2)) % width).collect()),
+    ];
+    let mut rng = Rng::with_seed(4);
+    for (name, rows, width, pattern) in patterns {
+        let mut triplets = Vec::new();
+        for row in 0..rows {
+            let columns = pattern(&mut rng, row, width);
+            triplets.extend(columns.iter().zip(eighths::<f64>(&mut rng, columns.len())).map(|(column, value)| (row, *column, value)));
+        }
+        let (mut x, mut wanted) = (eighths::<f64>(&mut rng, width), vec![0.0; rows]);
+        // Only the rows that name this column may see it.
+        x.iter_mut().skip(5).take(1).for_each(|entry| *entry = f64::NAN);
+        triplets.iter().for_each(|&(row, column, value)| wanted[row] += value * x[column]);
+        let matrix = SparseMatrix::from_triplets(context, rows, width, triplets)?;
+        let (on_x, mut on_y) = (context.vector_from(&x)?, context.zeros::<f64>(rows)?);
+        matrix.multiply(&on_x, &mut on_y)?;
+        expect_entries(name, on_y.host()?, &wanted)?;
+        matrix.multiply_add(3.0, &on_x, -1.0, &mut on_y)?;
+        expect_entries(name, on_y.host()?, &wanted.iter().map(|y| 2.0 * y).collect::<Vec<_>>())?;
+        ensure(matrix.multiply(&on_y, &mut on_x.zeros_like()?).is_err() || rows == width, || "a wrong size was taken".into())?;
+    }
+    let single = SparseMatrix::from_triplets(context, 2, 2, [(0, 1, 2.0_f32), (1, 0, 3.0), (1, 0, 1.0)])?;
+    let mut y = context.zeros::<f32>(2)?;
+    single.multiply(&context.vector_from(&[1.0, 5.0])?, &mut y)?;
+    expect_equal("an f32 product", y.to_vec()?, vec![10.0, 4.0])?;
+    Ok(Finding::Passed)
+}

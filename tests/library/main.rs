@@ -1,0 +1,25 @@
+//! The library, through its public API. `AMBIVEC_TEST_DEVICES` names other devices to test, with commas between.
+
+mod conformance;
+mod errors;
+mod large;
+mod recording;
+mod solvers;
+
+use ambivec::{Context, ContextBuilder};
+
+fn devices() -> Vec<String> {
+    let names = std::env::var("AMBIVEC_TEST_DEVICES").unwrap_or_else(|_| "cpu,sim:discrete,sim:apu".into());
+    names.split(',').map(String::from).collect()
+}
+
+fn builders() -> impl Iterator<Item = ContextBuilder> {
+    devices().into_iter().map(|device| {
+        println!("on {device}");
+        Context::builder().device(&device)
+    })
+}
+
+fn contexts() -> impl Iterator<Item = Context> {
+    builders().map(|builder| builder.open().unwrap())
+}
