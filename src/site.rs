@@ -22,6 +22,13 @@ impl Origin {
     pub fn here(what: &'static str) -> Self {
         Self { what, site: Site::caller() }
     }
+
+    /// A copy for a rare call on a hot path. Passing the original would keep it in memory on the common
+    /// branch too, which costs a small axpy a third of its time.
+    #[inline(always)]
+    pub fn spilled(self) -> Self {
+        std::hint::black_box(self)
+    }
 }
 
 thread_local! {

@@ -32,21 +32,30 @@ impl Default for Book {
 }
 
 impl Book {
-    #[inline]
-    pub fn launched(&self, origin: Origin, count: u64) {
+    /// The launch counter in the `probe`th slot that `origin` may use, if it owns that slot.
+    #[inline(always)]
+    fn counter(&self, origin: Origin, probe: usize, claim: bool) -> Option<&AtomicU64> {
         let home = origin.site.line as usize ^ origin.what.as_ptr() as usize;
-        for probe in 0..PROBES {
-            let (owner, counter) = &self.launches[(home + probe) % LAUNCH_SLOTS];
-            let owner = owner.get_or_init(|| origin);
-            if owner.site.line == origin.site.line
-                && ptr::eq(owner.site.file, origin.site.file)
-                && ptr::eq(owner.what, origin.what)
-            {
-                counter.fetch_add(count, Relaxed);
-                return;
-            }
+        let (owner, counter) = &self.launches[(home + probe) % LAUNCH_SLOTS];
+        let owner = if claim { owner.get_or_init(|| origin) } else { owner.get()? };
+        let same_site = owner.site.line == origin.site.line && ptr::eq(owner.site.file, origin.site.file);
+        (same_site && ptr::eq(owner.what, origin.what)).then_some(counter)
+    }
+
+    #[inline(always)]
+    pub fn launched(&self, origin: Origin, count: u64) {
+        match self.counter(origin, 0, false) {
+            Some(counter) => _ = counter.fetch_add(count, Relaxed),
+            None => self.launched_elsewhere(origin.spilled(), count),
         }
-        self.add(Activity::Launch, origin, Tally { count, ..Tally::default() });
+    }
+
+    #[cold]
+    fn launched_elsewhere(&self, origin: Origin, count: u64) {
+        match (0..PROBES).find_map(|probe| self.counter(origin, probe, true)) {
+            Some(counter) => _ = counter.fetch_add(count, Relaxed),
+            None => self.add(Activity::Launch, origin, Tally { count, ..Tally::default() }),
+        }
     }
 
     #[inline(never)]

@@ -66,7 +66,7 @@ impl Cpu {
     /// Into how many parts to cut work on vectors of this size.
     #[inline]
     fn parts(&self, bytes: usize) -> usize {
-        (bytes / GRAIN).min(self.team.threads()).max(1)
+        if bytes < 2 * GRAIN { 1 } else { (bytes / GRAIN).min(self.team.threads()) }
     }
 }
 

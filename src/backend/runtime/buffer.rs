@@ -55,7 +55,7 @@ impl Region<'_> {
         }
         match self.storage.address(Side::Host) {
             at if at != 0 && self.storage.device.accelerator().is_none() => Ok((at + self.start) as *mut T),
-            _ => Ok(self.storage.reach_host(self.range(), mode, origin)? as *mut T),
+            _ => Ok(self.storage.reach_host(self.range(), mode, origin.spilled())? as *mut T),
         }
     }
 
