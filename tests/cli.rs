@@ -45,7 +45,7 @@ impl Desk {
     fn with_data() -> Option<(Self, Vec<Value>)> {
         let Some(data) = std::env::var_os("AMBIVEC_TEST_DATA").map(PathBuf::from) else {
             // Past the capture of the test harness, so that it shows.
-            writeln!(std::io::stderr(), "skipped: AMBIVEC_TEST_DATA is not set").unwrap();
+            std::io::stderr().write_all(b"skipped: AMBIVEC_TEST_DATA is not set\n").unwrap();
             return None;
         };
         let reference: Value = serde_json::from_slice(&fs::read(data.join("reference.json")).unwrap()).unwrap();
