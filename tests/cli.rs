@@ -291,6 +291,14 @@ fn the_ledger_is_shown_on_request() {
     assert!(report["ledger"]["entries"].as_array().unwrap().iter().any(|entry| entry["activity"] == "launch"));
 }
 
+#[test]
+fn the_self_test_passes() {
+    let device = &devices()[0];
+    let report = Desk::new().run(&format!("selftest --json --device {device}")).ends(0, "").json();
+    assert!(report["passed"] == true && report["device"]["id"] == **device, "{report}");
+    assert!(report["checks"].as_array().unwrap().iter().any(|check| check["verdict"] == "passed"), "{report}");
+}
+
 #[cfg(unix)]
 #[test]
 fn pipes_work_at_both_ends() {

@@ -7,6 +7,7 @@ mod model;
 mod options;
 mod output;
 mod progress;
+mod selftest;
 mod solve;
 
 use std::process::ExitCode;
@@ -38,12 +39,15 @@ enum Command {
     Solve(solve::Args),
     /// List the devices, where their vectors live and why, and why a back end is absent
     Devices,
+    /// Check the library on this machine's device, and print a report to paste in a bug
+    Selftest(selftest::Args),
 }
 
 fn run(Cli { command, built_in, options }: Cli) -> Result<Exit> {
     match command.unwrap_or_else(|| Command::Solve(built_in.into())) {
         Command::Solve(args) => on_device(&options, |context| solve::run(context, &args, &options)),
         Command::Devices => devices::run(options.json),
+        Command::Selftest(args) => on_device(&options, |context| selftest::run(context, &args, options.json)),
     }
 }
 
