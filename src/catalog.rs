@@ -44,7 +44,8 @@ pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
 }
 
 fn solve<T: Element>(context: &Context, methods: &[Method]) {
-    let entries = (0..7).map(|i| (i, i, 3.0 + i as f64)).chain((1..7).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
+    let entries =
+        (0..7).map(|i| (i, i, 3.0 + i as f64)).chain((1..7).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
     let a = SparseMatrix::from_triplets(context, 7, 7, entries.map(|(i, j, value)| (i, j, T::narrow(value)))).unwrap();
     let b = a.diagonal().unwrap();
     let jacobi = Jacobi::new(&b).unwrap();

@@ -120,6 +120,14 @@ pub(crate) fn capture_arithmetic(
     with_recorder(queue, |recorder| recorder.trace.push_arithmetic(op, operands, origin))
 }
 
+/// The queue of this thread's loop, if that may yet be replayed. Arithmetic on plain numbers is recorded
+/// there too: a replay would not repeat what the host had worked out.
+pub(crate) fn replayable_loop() -> Option<Queue> {
+    let queue_of =
+        |recorder: &Recorder| (recorder.looping.is_some() && !recorder.follows_host()).then(|| recorder.queue.clone());
+    RECORDERS.try_with(|all| all.borrow().last().and_then(queue_of)).ok().flatten()
+}
+
 pub(crate) fn capture_user(queue: &Queue, call: UserCall<'_>) -> Option<Result<()>> {
     with_recorder(queue, |recorder| recorder.trace.push_user(call))
 }
@@ -156,6 +164,11 @@ fn flush(queue: &Queue) -> Result<()> {
 }
 
 impl Recorder {
+    /// Whether the host has cut it. A loop then goes on in step with the host, and is never replayed.
+    fn follows_host(&self) -> bool {
+        matches!(self.cut, Some((Cut::Host, _)))
+    }
+
     fn take_trace(&mut self) -> Trace {
         let mut trace = std::mem::replace(&mut self.trace, Trace::new(&self.queue));
         trace.seal(self.looping.is_some());

@@ -58,9 +58,9 @@ impl Iteration<'_> {
     #[track_caller]
     pub fn stop_if<T: Element>(&self, condition: impl Into<Scalar<T>>, reason: u16) -> Result<()> {
         let (condition, reason) = (condition.into().0, u32::from(reason) + 1);
-        self.push(&condition, Origin::here("stop_if"), |state, cut| {
-            // Once cut, the iteration will not be replayed, so a test that the host sees fail can go.
-            if cut && matches!(condition, Value::Number(number) if number == 0.0) {
+        self.push(&condition, Origin::here("stop_if"), |state, follows_host| {
+            // In a loop that is never replayed, a test that the host sees fail can go.
+            if follows_host && matches!(condition, Value::Number(number) if number == 0.0) {
                 return None;
             }
             state.may_have_stopped = true;
@@ -88,9 +88,10 @@ impl Iteration<'_> {
     ) -> Result<()> {
         value.expect_on(self.queue.device(), origin)?;
         let pushed = with_recorder(self.queue, |recorder| {
+            let follows_host = recorder.follows_host();
             let state =
                 recorder.looping.as_mut().filter(|state| Arc::as_ptr(&state.status) as usize == self.identity)?;
-            let Some(step) = step(state, recorder.cut.is_some()) else { return Some(Ok(())) };
+            let Some(step) = step(state, follows_host) else { return Some(Ok(())) };
             let trace = &mut recorder.trace;
             Some(trace.var(value, origin).map(|var| trace.shape.items.push(Item::step(None, step(var)))))
         });
@@ -209,7 +210,7 @@ impl<'a> Runner<'a> {
         for recorded in 1..=limit {
             self.state(|state| state.reported = false);
             self.recorder(|recorder| {
-                recorder.cut = None;
+                recorder.cut = recorder.cut.filter(|_| recorder.follows_host());
                 recorder.trace.shape.items.push(Item::step(None, Step::Begin));
             });
             if let Err(error) = body(&iteration) {

@@ -84,6 +84,11 @@ impl Value {
         }
     }
 
+    /// Where arithmetic on `operands` is to be done, unless that is on the host, now.
+    fn queue_for(operands: &[&Self]) -> Option<Queue> {
+        operands.iter().find_map(|operand| operand.queue()).cloned().or_else(record::replayable_loop)
+    }
+
     /// An error unless a kernel on `device` can use the value.
     #[inline]
     pub fn expect_on(&self, device: &Device, origin: Origin) -> Result<()> {
@@ -99,7 +104,7 @@ impl Value {
     }
 
     fn try_apply(op: Arith, operands: &[&Self], origin: Origin) -> Result<Self> {
-        let Some(queue) = operands.iter().find_map(|operand| operand.queue()) else {
+        let Some(queue) = &Self::queue_for(operands) else {
             return compute(op, operands.iter().copied(), origin).map(Self::Number);
         };
         operands.iter().try_for_each(|operand| operand.expect_on(queue.device(), origin))?;
@@ -115,7 +120,7 @@ impl Value {
 
     /// The same number in a cell of its own.
     pub fn evaluate(&self, origin: Origin) -> Result<Self> {
-        let Some(queue) = self.queue() else { return Ok(self.clone()) };
+        let Some(queue) = Self::queue_for(&[self]) else { return Ok(self.clone()) };
         let template = Code::Evaluate.template(Dtype::F64);
         Ok(queue.submit(Op { template, words: &[], scalars: &[self], origin })?.swap_remove(0))
     }

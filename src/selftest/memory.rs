@@ -39,7 +39,8 @@ pub(super) fn callers_memory(context: &Context, _: u64) -> Result<Finding> {
         expect_entries("a borrowed slice", &back, &values)?;
     }
     let mut mine = [1.0; 4];
-    let failed = context.borrow_mut(&mut mine, |mut x| x.scale(2.0).and(Err::<(), _>(Error::invalid("the caller's own"))));
+    let failed =
+        context.borrow_mut(&mut mine, |mut x| x.scale(2.0).and(Err::<(), _>(Error::invalid("the caller's own"))));
     ensure(failed.is_err(), || "an error inside a loan was lost".into())?;
     expect_entries("a loan that ended in an error", &mine, &[2.0; 4])?;
     Ok(Finding::Passed)

@@ -107,13 +107,17 @@ fn expect_entries<T: Element>(what: &str, found: &[T], wanted: &[T]) -> Result<(
     expect_equal(what, found.len(), wanted.len())?;
     let differs = |(a, b): (&T, &T)| a != b && !(a.widen().is_nan() && b.widen().is_nan());
     match found.iter().zip(wanted).position(differs) {
-        Some(index) => ensure(false, || format!("{what}: entry {index} of {} is {}, not {}", found.len(), found[index], wanted[index])),
+        Some(index) => ensure(false, || {
+            format!("{what}: entry {index} of {} is {}, not {}", found.len(), found[index], wanted[index])
+        }),
         None => Ok(()),
     }
 }
 
 fn expect_near(what: &str, found: f64, wanted: f64, tolerance: f64) -> Result<()> {
-    ensure(found == wanted || (found - wanted).abs() <= tolerance, || format!("{what}: found {found:e}, not {wanted:e}"))
+    ensure(found == wanted || (found - wanted).abs() <= tolerance, || {
+        format!("{what}: found {found:e}, not {wanted:e}")
+    })
 }
 
 /// Whether the device is real hardware that runs behind the host. There every new kernel takes a compiler's time.

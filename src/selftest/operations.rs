@@ -87,7 +87,12 @@ pub(super) fn reductions<T: Element<Real = T>>(context: &Context, _: u64) -> Res
         ];
         let rounding = if size_of::<T>() == 4 { 1e-5 } else { 1e-14 };
         for (name, found, wanted) in cases {
-            expect_near(&format!("{name} of {len} entries"), found.get()?.widen(), wanted, rounding * wanted.abs().min(1e9))?;
+            expect_near(
+                &format!("{name} of {len} entries"),
+                found.get()?.widen(),
+                wanted,
+                rounding * wanted.abs().min(1e9),
+            )?;
         }
     }
     Ok(Finding::Passed)
@@ -95,7 +100,12 @@ pub(super) fn reductions<T: Element<Real = T>>(context: &Context, _: u64) -> Res
 
 pub(super) fn special_values(context: &Context, _: u64) -> Result<Finding> {
     for size in [1e200, 1e-200, 1e-320] {
-        expect_near("a norm of extreme entries", context.vector_from(&[size; 4])?.norm()?.get()?, 2.0 * size, 1e-15 * size)?;
+        expect_near(
+            "a norm of extreme entries",
+            context.vector_from(&[size; 4])?.norm()?.get()?,
+            2.0 * size,
+            1e-15 * size,
+        )?;
     }
     for size in [1e30_f32, 1e-30] {
         let norm = context.vector_from(&[size; 4])?.norm()?.get()?;
@@ -106,7 +116,11 @@ pub(super) fn special_values(context: &Context, _: u64) -> Result<Finding> {
         values[place] = f64::NAN;
         let x = context.vector_from(&values)?;
         let results = [x.norm()?, x.norm_1()?, x.norm_max()?, x.min()?, x.max()?, x.sum()?];
-        expect_entries("reductions over a NaN", &results.iter().map(Scalar::get).collect::<Result<Vec<_>>>()?, &[f64::NAN; 6])?;
+        expect_entries(
+            "reductions over a NaN",
+            &results.iter().map(Scalar::get).collect::<Result<Vec<_>>>()?,
+            &[f64::NAN; 6],
+        )?;
     }
 
     let x = context.vector_from(&[1.0, 2.0])?;
@@ -139,7 +153,11 @@ pub(super) fn indexed(context: &Context, _: u64) -> Result<Finding> {
         positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] += value);
         let mut gathered = on_listed.zeros_like()?;
         gathered.gather(&on_whole, &set)?;
-        expect_entries("scatter_add, gather", gathered.host()?, &positions.iter().map(|&at| whole[at]).collect::<Vec<_>>())?;
+        expect_entries(
+            "scatter_add, gather",
+            gathered.host()?,
+            &positions.iter().map(|&at| whole[at]).collect::<Vec<_>>(),
+        )?;
         on_whole.scatter(&on_listed, &set)?;
         positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] = *value);
         expect_entries("scatter", on_whole.host()?, &whole)?;
@@ -147,7 +165,11 @@ pub(super) fn indexed(context: &Context, _: u64) -> Result<Finding> {
     for (rows, count) in [(0, 2), (5, 0), (1500, 3), (700, 70)] {
         let columns: Vec<Vec<f64>> = (0..count).map(|_| eighths(&mut rng, rows)).collect();
         let (x, mut basis) = (eighths::<f64>(&mut rng, rows), MultiVector::zeros(context, rows, count)?);
-        basis.columns_mut()?.iter_mut().zip(&columns).try_for_each(|(column, values)| column.copy_from_slice(values))?;
+        basis
+            .columns_mut()?
+            .iter_mut()
+            .zip(&columns)
+            .try_for_each(|(column, values)| column.copy_from_slice(values))?;
         let (mut on_x, mut on_h) = (context.vector_from(&x)?, context.zeros::<f64>(count)?);
         basis.columns(..)?.project(&on_x, &mut on_h)?;
         basis.columns(..)?.combine(-1.0, &on_h, 2.0, &mut on_x)?;
@@ -163,17 +185,26 @@ pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
     type Pattern = fn(&mut Rng, usize, usize) -> Vec<usize>;
     let patterns: [(&str, usize, usize, Pattern); 5] = [
         ("no entries", 40, 0, |_, _, _| Vec::new()),
-        ("banded", 300, 300, |_, row, width| [17, 1, 0].iter().flat_map(|d| [row.wrapping_sub(*d), row + d]).filter(|c| *c < width).collect()),
+        ("banded", 300, 300, |_, row, width| {
+            [17, 1, 0].iter().flat_map(|d| [row.wrapping_sub(*d), row + d]).filter(|c| *c < width).collect()
+        }),
         ("ragged", 333, 900, |rng, _, width| (0..rng.usize(..40)).map(|_| rng.usize(..width)).collect()),
         ("far columns", 70, 150_000, |rng, _, width| (0..rng.usize(..12)).map(|_| rng.usize(..width)).collect()),
-        ("long rows", 100, 9000, |rng, row, width| (0..[width, 300, 2, 2, 0][row.min(2 + row % 3)]).map(|k| (k + rng.usize(..2)) % width).collect()),
+        ("long rows", 100, 9000, |rng, row, width| {
+            (0..[width, 300, 2, 2, 0][row.min(2 + row % 3)]).map(|k| (k + rng.usize(..2)) % width).collect()
+        }),
     ];
     let mut rng = Rng::with_seed(4);
     for (name, rows, width, pattern) in patterns {
         let mut triplets = Vec::new();
         for row in 0..rows {
             let columns = pattern(&mut rng, row, width);
-            triplets.extend(columns.iter().zip(eighths::<f64>(&mut rng, columns.len())).map(|(column, value)| (row, *column, value)));
+            triplets.extend(
+                columns
+                    .iter()
+                    .zip(eighths::<f64>(&mut rng, columns.len()))
+                    .map(|(column, value)| (row, *column, value)),
+            );
         }
         let (mut x, mut wanted) = (eighths::<f64>(&mut rng, width), vec![0.0; rows]);
         // Only the rows that name this column may see it.
@@ -185,7 +216,9 @@ pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
         expect_entries(name, on_y.host()?, &wanted)?;
         matrix.multiply_add(3.0, &on_x, -1.0, &mut on_y)?;
         expect_entries(name, on_y.host()?, &wanted.iter().map(|y| 2.0 * y).collect::<Vec<_>>())?;
-        ensure(matrix.multiply(&on_y, &mut on_x.zeros_like()?).is_err() || rows == width, || "a wrong size was taken".into())?;
+        ensure(matrix.multiply(&on_y, &mut on_x.zeros_like()?).is_err() || rows == width, || {
+            "a wrong size was taken".into()
+        })?;
     }
     let single = SparseMatrix::from_triplets(context, 2, 2, [(0, 1, 2.0_f32), (1, 0, 3.0), (1, 0, 1.0)])?;
     let mut y = context.zeros::<f32>(2)?;

@@ -39,7 +39,8 @@ const QUEUED: [Kind; 10] = {
     use Kind::*;
     [Fill, Copy, Axpy, Axpby, ThroughTemporary, Dot, Max, Product, Gather, ScatterAdd]
 };
-const CUTTING: [Kind; 6] = [Kind::HostRead, Kind::HostChange, Kind::HostWrite, Kind::ReadScalar, Kind::Prefetch, Kind::Replace];
+const CUTTING: [Kind; 6] =
+    [Kind::HostRead, Kind::HostChange, Kind::HostWrite, Kind::ReadScalar, Kind::Prefetch, Kind::Replace];
 
 /// Acts on a range of vector `y`, with an equally long range of another vector `x`.
 #[derive(Clone, Debug)]
@@ -54,7 +55,11 @@ struct Instruction {
 
 impl Instruction {
     fn random(rng: &mut Rng, cutting_share: f64) -> Self {
-        let kind = if rng.f64() < cutting_share { CUTTING[rng.usize(..CUTTING.len())] } else { QUEUED[rng.usize(..QUEUED.len())] };
+        let kind = if rng.f64() < cutting_share {
+            CUTTING[rng.usize(..CUTTING.len())]
+        } else {
+            QUEUED[rng.usize(..QUEUED.len())]
+        };
         let whole = matches!(kind, Kind::Product | Kind::Gather | Kind::ScatterAdd | Kind::Replace) || rng.bool();
         let len = if whole { LEN } else { [0, 100, 300, 300][rng.usize(..4)] };
         let y = rng.usize(..VECTORS);
@@ -142,7 +147,9 @@ impl Machine {
             Kind::ScatterAdd => y.scatter_add(&x, &self.shuffle)?,
             Kind::Dot => self.scalar = (x.dot(&y)? - a).min(2.0).max(-2.0).evaluate()?,
             Kind::Max => self.scalar = (y.max()? - a).min(2.0).max(-2.0).evaluate()?,
-            Kind::HostRead => expect_entries("a host view", y.host()?, &model.vectors[instruction.y.0][instruction.y.1.clone()])?,
+            Kind::HostRead => {
+                expect_entries("a host view", y.host()?, &model.vectors[instruction.y.0][instruction.y.1.clone()])?
+            }
             Kind::HostChange => y.host_mut()?.iter_mut().enumerate().for_each(|(i, y)| *y += (i % 3) as f64),
             Kind::HostWrite => y.host_write()?.iter_mut().enumerate().for_each(|(i, y)| *y = (i % 7) as f64 - 3.0),
             Kind::ReadScalar => expect_equal("the scalar", self.scalar.get()?, model.scalar)?,
@@ -177,7 +184,11 @@ impl Machine {
             written(block).for_each(|vector| model.tame(vector));
             model.scalar < 0.0
         });
-        expect_equal("the end of a loop", (looped.iterations, looped.reason), (stopped_at.unwrap_or(ROUNDS), stopped_at.map(|_| 7)))?;
+        expect_equal(
+            "the end of a loop",
+            (looped.iterations, looped.reason),
+            (stopped_at.unwrap_or(ROUNDS), stopped_at.map(|_| 7)),
+        )?;
         if stopped_at.is_some() && !looped.plan.is_some_and(|plan| plan.is_replayed()) {
             // A body that is called after the stop makes unspecified scalars.
             self.scalar = model.scalar.into();
@@ -187,7 +198,9 @@ impl Machine {
 }
 
 fn written(block: &[Instruction]) -> impl Iterator<Item = usize> {
-    let grows = |instruction: &Instruction| !matches!(instruction.kind, Kind::Fill | Kind::Copy | Kind::Dot | Kind::Max | Kind::HostRead);
+    let grows = |instruction: &Instruction| {
+        !matches!(instruction.kind, Kind::Fill | Kind::Copy | Kind::Dot | Kind::Max | Kind::HostRead)
+    };
     (0..VECTORS).filter(move |vector| block.iter().any(|instruction| instruction.y.0 == *vector && grows(instruction)))
 }
 
@@ -207,8 +220,15 @@ pub(crate) fn run(context: &Context, seed: u64, blocks: usize, record: bool) -> 
     let mut run = || {
         for _ in 0..blocks {
             let as_loop = record && rng.bool();
-            let cutting_share = if as_loop { 0.0 } else if record { 0.1 } else { 0.4 };
-            let block: Vec<Instruction> = (0..rng.usize(2..=7)).map(|_| Instruction::random(&mut rng, cutting_share)).collect();
+            let cutting_share = if as_loop {
+                0.0
+            } else if record {
+                0.1
+            } else {
+                0.4
+            };
+            let block: Vec<Instruction> =
+                (0..rng.usize(2..=7)).map(|_| Instruction::random(&mut rng, cutting_share)).collect();
             match (record, as_loop) {
                 (false, _) => machine.block(&block, &mut model)?,
                 (true, false) => machine.queues[block[0].queue].clone().record(|| machine.block(&block, &mut model))?,
@@ -216,7 +236,11 @@ pub(crate) fn run(context: &Context, seed: u64, blocks: usize, record: bool) -> 
             }
         }
         expect_equal("the last scalar", machine.scalar.get()?, model.scalar)?;
-        machine.vectors.iter().zip(&model.vectors).try_for_each(|(found, wanted)| expect_entries("the end", &found.to_vec()?, wanted))
+        machine
+            .vectors
+            .iter()
+            .zip(&model.vectors)
+            .try_for_each(|(found, wanted)| expect_entries("the end", &found.to_vec()?, wanted))
     };
     run().map_err(|error| error.during(format_args!("program {seed}")))
 }

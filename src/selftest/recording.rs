@@ -50,7 +50,8 @@ pub(super) fn reproducible_sums(context: &Context, _: u64) -> Result<Finding> {
     }
     let mut rng = fastrand::Rng::with_seed(5);
     for (len, spread) in [(1, 1), (50_001, 1), (50_001, 60), (3000, 500)] {
-        let mut random = || (0..len).map(|_| (rng.f64() - 0.5) * 2f64.powi(rng.i32(-spread..spread))).collect::<Vec<f64>>();
+        let mut random =
+            || (0..len).map(|_| (rng.f64() - 0.5) * 2f64.powi(rng.i32(-spread..spread))).collect::<Vec<f64>>();
         let (x, y) = (random(), random());
         let (on_x, on_y) = (context.vector_from(&x)?, context.vector_from(&y)?);
         for (fold, found) in [(Fold::Sum, on_x.sum()?), (Fold::Dot, on_x.dot(&on_y)?), (Fold::Norm, on_x.norm()?)] {

@@ -38,7 +38,11 @@ pub(super) fn all_methods(context: &Context, _: u64) -> Result<Finding> {
         // The first step is exact, and the steps that are already queued would divide by zero.
         let mut x = small_b.zeros_like()?;
         let report = Solver::new(method).preconditioner(&small_jacobi).solve(&small, &small_b, &mut x)?;
-        expect_equal(&format!("{method:?} on a diagonal"), (report.outcome, report.iterations), (Outcome::Converged, 1))?;
+        expect_equal(
+            &format!("{method:?} on a diagonal"),
+            (report.outcome, report.iterations),
+            (Outcome::Converged, 1),
+        )?;
         expect_near(&format!("{method:?}'s error on a diagonal"), (&x - 1.0).abs().greatest()?.get()?, 0.0, 1e-15)?;
     }
     Ok(Finding::Passed)
@@ -49,10 +53,15 @@ pub(super) fn cg_waits(context: &Context, _: u64) -> Result<Finding> {
     let jacobi = Jacobi::new(&a.diagonal()?)?;
     let solver = || Solver::new(Method::Cg).preconditioner(&jacobi).relative_tolerance(1e-11);
     let (mut x, mut residuals) = (b.zeros_like::<f64>()?, Vec::new());
-    let (report, spent) = cost(context, || solver().monitor(|now| residuals.push(now.relative_residual)).solve(&a, &b, &mut x))?;
+    let (report, spent) =
+        cost(context, || solver().monitor(|now| residuals.push(now.relative_residual)).solve(&a, &b, &mut x))?;
     let (iterations, waits) = (report.iterations, spent.host_waits);
     ensure(report.converged() && 8 * waits <= iterations, || format!("{waits} waits in {iterations} iterations"))?;
-    expect_equal("the first small enough residual", residuals.iter().position(|r| *r <= 1e-11), Some(iterations as usize))?;
+    expect_equal(
+        "the first small enough residual",
+        residuals.iter().position(|r| *r <= 1e-11),
+        Some(iterations as usize),
+    )?;
     expect_equal("device-wide syncs", spent.device_wide_syncs, 0)?;
     if context.placement() != Placement::Mirrored {
         expect_equal("bytes copied", spent.bytes_to_host + spent.bytes_to_device, 0)?;

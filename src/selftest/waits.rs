@@ -38,7 +38,11 @@ pub(super) fn placement(context: &Context, _: u64) -> Result<Finding> {
         expect_equal("the sum", x.sum()?.get()?, 3997.0)
     })?;
     let wanted = if context.placement() == Placement::Mirrored { (2, 8080, 80) } else { (1, 0, 0) };
-    expect_equal("allocations, bytes up and bytes down", (spent.allocations, spent.bytes_to_device, spent.bytes_to_host), wanted)?;
+    expect_equal(
+        "allocations, bytes up and bytes down",
+        (spent.allocations, spent.bytes_to_device, spent.bytes_to_host),
+        wanted,
+    )?;
     let ((), spent) = cost(context, || context.zeros::<f64>(1000)?.fill(1.0))?;
     expect_equal("allocations of a work vector", (spent.allocations, spent.device_wide_syncs), (1, 0))?;
     Ok(Finding::Passed)
@@ -51,7 +55,8 @@ pub(super) fn own_data(context: &Context, _: u64) -> Result<Finding> {
     let (Some(own), Some(lane)) = (queue.device().accelerator(), queue.lane()) else {
         return Ok(Finding::Skipped("the CPU runs each operation at once"));
     };
-    let (mut x, mut y) = (context.zeros::<f64>(16)?, context.zeros::<f64>(if is_gpu(context) { 1 << 24 } else { 1 << 10 })?);
+    let (mut x, mut y) =
+        (context.zeros::<f64>(16)?, context.zeros::<f64>(if is_gpu(context) { 1 << 24 } else { 1 << 10 })?);
     y.fill(1.0)?;
     // Long enough that the host cannot be held up for all of it.
     let start = Instant::now();

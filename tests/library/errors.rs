@@ -150,7 +150,10 @@ fn the_ledger_names_the_line_that_waited() {
     let (_, line) = (x.host().unwrap(), line!());
     let ledger = context.ledger();
     let waits: Vec<_> = ledger.entries().filter(|entry| entry.activity == Activity::HostWait).collect();
-    assert_eq!(waits.iter().map(|wait| (wait.file, wait.line, wait.cause)).collect::<Vec<_>>(), [(file!(), line, "host view")]);
+    assert_eq!(
+        waits.iter().map(|wait| (wait.file, wait.line, wait.cause)).collect::<Vec<_>>(),
+        [(file!(), line, "host view")]
+    );
 }
 
 #[test]

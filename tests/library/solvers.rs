@@ -28,7 +28,8 @@ fn solve<T: Element>(mut solver: Solver<'_, T>, a: &SparseMatrix<T>, b: &[T]) ->
 fn a_zero_right_hand_side_gives_zero_at_once() {
     for context in contexts() {
         for method in METHODS {
-            let (a, mut x) = (dense(&context, [[1.0, -1.0], [-1.0, 1.0]]), context.vector_from(&[3.0, f64::NAN]).unwrap());
+            let (a, mut x) =
+                (dense(&context, [[1.0, -1.0], [-1.0, 1.0]]), context.vector_from(&[3.0, f64::NAN]).unwrap());
             let report = Solver::new(method).solve(&a, &context.zeros(2).unwrap(), &mut x).unwrap();
             assert_eq!((report.converged(), report.iterations, report.relative_residual), (true, 0, 0.0));
             assert_eq!(x.host().unwrap(), [0.0; 2]);
@@ -53,7 +54,10 @@ fn failures_are_named() {
         let outcome = |method, a: &SparseMatrix<f64>, b: &[f64]| solve(Solver::new(method), a, b).0.outcome;
         let indefinite = dense(&context, [[2.0, 0.0], [0.0, -1.0]]);
         assert_eq!(outcome(Method::Cg, &indefinite, &[1.0, 1.0]), Outcome::IndefiniteMatrix);
-        assert_eq!(outcome(Method::BiCgStab, &dense(&context, [[0.0, 1.0], [-1.0, 0.0]]), &[1.0, 0.0]), Outcome::Breakdown);
+        assert_eq!(
+            outcome(Method::BiCgStab, &dense(&context, [[0.0, 1.0], [-1.0, 0.0]]), &[1.0, 0.0]),
+            Outcome::Breakdown
+        );
         let jacobi = Jacobi::new(&indefinite.diagonal().unwrap()).unwrap();
         let (report, _) = solve(Solver::new(Method::Minres).preconditioner(&jacobi), &indefinite, &[1.0, 1.0]);
         assert_eq!(report.outcome, Outcome::IndefinitePreconditioner);
@@ -105,7 +109,10 @@ fn an_initial_guess_is_used_and_chebyshev_helps() {
             let (plain, _) = solve(Solver::new(method), &a, &[1.0; 200]);
             let (mut solver, mut x) = (Solver::new(method).preconditioner(&chebyshev), b.zeros_like().unwrap());
             let report = solver.solve(&a, &b, &mut x).unwrap();
-            assert!(report.converged() && 3 * report.iterations < 2 * plain.iterations, "{method:?} {report:?} {plain:?}");
+            assert!(
+                report.converged() && 3 * report.iterations < 2 * plain.iterations,
+                "{method:?} {report:?} {plain:?}"
+            );
             assert_eq!(solver.solve(&a, &b, &mut x).unwrap().iterations, 0);
         }
     }
@@ -141,7 +148,9 @@ fn reproducible_solves_have_the_same_bits_everywhere() {
         let context = builder.reproducible(true).open().unwrap();
         // One row and column are long enough to be cut into pieces.
         let arrow = (2..700).flat_map(|i| [(0, i, 1e-4), (i, 0, 1e-4)]);
-        let entries = (0..n).map(|i| (i, i, 4.0 + (i % 11) as f64)).chain((1..n).flat_map(|i| [(i, i - 1, -1.1), (i - 1, i, -1.1)]));
+        let entries = (0..n)
+            .map(|i| (i, i, 4.0 + (i % 11) as f64))
+            .chain((1..n).flat_map(|i| [(i, i - 1, -1.1), (i - 1, i, -1.1)]));
         let a = SparseMatrix::from_triplets(&context, n, n, entries.chain(arrow)).unwrap();
         let jacobi = Jacobi::new(&a.diagonal().unwrap()).unwrap();
         let (report, x) = solve(Solver::new(method).preconditioner(&jacobi).max_iterations(6), &a, &b);

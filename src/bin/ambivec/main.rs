@@ -1,5 +1,6 @@
 //! The `ambivec` command. It uses the library's public interface alone.
 
+mod bench;
 mod devices;
 mod krylov;
 mod ledger;
@@ -41,12 +42,17 @@ enum Command {
     Devices,
     /// Check the library on this machine's device, and print a report to paste in a bug
     Selftest(selftest::Args),
+    /// Measure speed, beside the vendor's libraries
+    Bench(bench::Args),
 }
 
 fn run(Cli { command, built_in, options }: Cli) -> Result<Exit> {
     match command.unwrap_or_else(|| Command::Solve(built_in.into())) {
         Command::Solve(args) => on_device(&options, |context| solve::run(context, &args, &options)),
         Command::Devices => devices::run(options.json),
+        Command::Bench(args) => {
+            on_device(&options, |context| bench::run(context, &args, options.json).map(|()| Exit::Success))
+        }
         Command::Selftest(args) => on_device(&options, |context| selftest::run(context, &args, options.json)),
     }
 }

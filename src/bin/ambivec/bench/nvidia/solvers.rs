@@ -1,0 +1,273 @@
+//! Jacobi CG and GMRES(30), as calls to the libraries.
+
+use std::ffi::c_int;
+
+use ambivec::{CsrMatrix, Result};
+use cudarc::driver::{result, sys};
+
+use super::{Array, Handle, Libraries, driver, function, sparse::Product};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// Each dot product comes to the host.
+    CgHostScalars,
+    /// An iteration is a graph, with its scalars on the device and a look at the residual after every 16.
+    CgGraph,
+    /// Gram-Schmidt by one dot and one axpy for each column.
+    GmresDots,
+    /// Classical Gram-Schmidt by two matrix-vector products.
+    GmresGemv,
+}
+
+const RESTART: usize = 30;
+const LOOK_EVERY: u64 = 16;
+
+/// `out = [a / b, -a / b, 1]` and `*keep = a`: the one step of CG that no library does on the device.
+const RATIO: &std::ffi::CStr = c".version 7.0
+.target sm_70
+.address_size 64
+.visible .entry ratio(.param .u64 a, .param .u64 b, .param .u64 out, .param .u64 keep) {
+    .reg .u64 %p<4>;
+    .reg .f64 %v<5>;
+    ld.param.u64 %p0, [a]; ld.param.u64 %p1, [b]; ld.param.u64 %p2, [out]; ld.param.u64 %p3, [keep];
+    ld.f64 %v0, [%p0]; ld.f64 %v1, [%p1];
+    div.rn.f64 %v2, %v0, %v1; neg.f64 %v3, %v2; mov.f64 %v4, 0d3FF0000000000000;
+    st.f64 [%p2], %v2; st.f64 [%p2+8], %v3; st.f64 [%p2+16], %v4; st.f64 [%p3], %v0;
+    ret;
+}
+";
+
+type Doubles = *mut f64;
+
+pub struct LibrarySolver<'a> {
+    libraries: &'a Libraries,
+    n: c_int,
+    /// b, the inverse diagonal, x, r, z, the product's input and output, and then GMRES's basis.
+    vectors: Array,
+    scalars: Array,
+    product: Product,
+    graph: sys::CUgraphExec,
+}
+
+impl Libraries {
+    pub(super) fn wait(&self) -> Result<()> {
+        // SAFETY: the queue keeps its stream alive.
+        driver(unsafe { result::stream::synchronize(self.stream()) })
+    }
+}
+
+/// The routines, on vectors of one length.
+struct Blas {
+    copy: Box<dyn Fn(Doubles, Doubles) -> Result<()>>,
+    scale: Box<dyn Fn(*const f64, Doubles) -> Result<()>>,
+    axpy: Box<dyn Fn(*const f64, Doubles, Doubles) -> Result<()>>,
+    dot: Box<dyn Fn(Doubles, Doubles, Doubles) -> Result<()>>,
+    /// (x, y, product)
+    multiply: Box<dyn Fn(Doubles, Doubles, Doubles) -> Result<()>>,
+    /// y = a x + b y
+    axpby: Box<dyn Fn([*const f64; 2], Doubles, Doubles) -> Result<()>>,
+    /// (transposed, columns, [a, b], [basis, x, y])
+    gemv: Gemv,
+}
+
+type Gemv = Box<dyn Fn(bool, usize, [f64; 2], [Doubles; 3]) -> Result<()>>;
+
+impl Blas {
+    fn new(libraries: &Libraries, n: c_int) -> Result<Self> {
+        type I = c_int;
+        type C = *const f64;
+        let (library, h) = (&libraries.cublas, libraries.blas);
+        let copy = function!(library, "cublasDcopy_v2", h: Handle, n: I, x: C, dx: I, y: Doubles, dy: I);
+        let scale = function!(library, "cublasDscal_v2", h: Handle, n: I, a: C, x: Doubles, dx: I);
+        let axpy = function!(library, "cublasDaxpy_v2", h: Handle, n: I, a: C, x: C, dx: I, y: Doubles, dy: I);
+        let dot = function!(library, "cublasDdot_v2", h: Handle, n: I, x: C, dx: I, y: C, dy: I, to: Doubles);
+        let dgmm = function!(library, "cublasDdgmm", h: Handle, side: I, m: I, n: I, a: C, lda: I, x: C, dx: I, c: Doubles, ldc: I);
+        let geam = function!(library, "cublasDgeam", h: Handle, ta: I, tb: I, m: I, n: I, alpha: C, a: C, lda: I, beta: C, b: C, ldb: I, c: Doubles, ldc: I);
+        let gemv = function!(library, "cublasDgemv_v2", h: Handle, t: I, m: I, n: I, alpha: C, a: C, lda: I, x: C, dx: I, beta: C, y: Doubles, dy: I);
+        Ok(Self {
+            copy: Box::new(move |x, y| copy(h, n, x, 1, y, 1)),
+            scale: Box::new(move |a, x| scale(h, n, a, x, 1)),
+            axpy: Box::new(move |a, x, y| axpy(h, n, a, x, 1, y, 1)),
+            dot: Box::new(move |x, y, to| dot(h, n, x, 1, y, 1, to)),
+            multiply: Box::new(move |x, y, to| dgmm(h, 0, n, 1, x, n, y, 1, to, n)),
+            axpby: Box::new(move |[a, b], x, y| geam(h, 0, 0, n, 1, a, x, n, b, y, n, y, n)),
+            gemv: Box::new(move |t, columns, [a, b], [basis, x, y]| {
+                gemv(h, t.into(), n, columns as I, &a, basis, n, x, 1, &b, y, 1)
+            }),
+        })
+    }
+
+    fn host_dot(&self, x: Doubles, y: Doubles) -> Result<f64> {
+        let mut sum = 0.0;
+        (self.dot)(x, y, &mut sum).map(|()| sum)
+    }
+}
+
+impl<'a> LibrarySolver<'a> {
+    pub fn new(libraries: &'a Libraries, matrix: &CsrMatrix<f64>, b: &[f64]) -> Result<Self> {
+        let n = matrix.rows();
+        let inverse = (0..n).map(|row| matrix.row(row).find(|entry| entry.0 == row).map_or(1.0, |entry| 1.0 / entry.1));
+        let mut values: Vec<f64> =
+            b.iter().copied().chain(inverse).chain(b.iter().copied().cycle().take(5 * n)).collect();
+        values.resize((8 + RESTART) * n, 0.0);
+        let vectors = Array::holding(&values)?;
+        let product = Product::fastest(libraries, matrix, vectors.at(5 * n), vectors.at(6 * n))?;
+        let scalars = Array::holding(&[1.0; 2 * RESTART])?;
+        let mut solver = Self { libraries, n: n as c_int, vectors, scalars, product, graph: std::ptr::null_mut() };
+        solver.graph = solver.capture_cg()?;
+        Ok(solver)
+    }
+
+    /// The sparse format that won.
+    pub fn format(&self) -> &'static str {
+        self.product.format
+    }
+
+    fn named(&self) -> [Doubles; 8] {
+        std::array::from_fn(|index| self.vectors.at(index * self.n as usize))
+    }
+
+    /// Runs from zero until the tolerance or the limit, and returns the method's residual norm.
+    pub fn solve(&self, variant: Variant, limit: u64, tolerance: f64) -> Result<f64> {
+        let (blas, [b, _, x, r, ..]) = (Blas::new(self.libraries, self.n)?, self.named());
+        self.libraries.scalars_on_device(false)?;
+        // SAFETY: x is a device array of n doubles.
+        driver(unsafe { result::memset_d8_async(x as _, 0, 8 * self.n as usize, self.libraries.stream()) })?;
+        (blas.copy)(b, r)?;
+        let target = tolerance * blas.host_dot(b, b)?.sqrt();
+        let norm = match variant {
+            Variant::CgHostScalars => self.cg_with_host_scalars(&blas, limit, target),
+            Variant::CgGraph => self.cg_as_graph(&blas, limit, target),
+            Variant::GmresDots | Variant::GmresGemv => self.gmres(&blas, variant, limit, target),
+        };
+        self.libraries.wait().and(norm)
+    }
+
+    fn cg_with_host_scalars(&self, blas: &Blas, limit: u64, target: f64) -> Result<f64> {
+        let [_, inverse, x, r, z, p, q, _] = self.named();
+        (blas.multiply)(r, inverse, p)?;
+        let (mut rho, mut norm) = (blas.host_dot(r, p)?, f64::NAN);
+        for _ in 0..limit {
+            (self.product.run)()?;
+            let alpha = rho / blas.host_dot(p, q)?;
+            (blas.axpy)(&alpha, p, x).and((blas.axpy)(&-alpha, q, r))?;
+            norm = blas.host_dot(r, r)?.sqrt();
+            if norm <= target {
+                break;
+            }
+            (blas.multiply)(r, inverse, z)?;
+            let next = blas.host_dot(r, z)?;
+            (blas.axpby)([&1.0, &(next / rho)], z, p)?;
+            rho = next;
+        }
+        Ok(norm)
+    }
+
+    fn capture_cg(&self) -> Result<sys::CUgraphExec> {
+        let (blas, stream, [_, inverse, x, r, z, p, q, _]) =
+            (Blas::new(self.libraries, self.n)?, self.libraries.stream(), self.named());
+        let [rho, square, dot, ratio, negated, one] = std::array::from_fn(|index| self.scalars.at::<f64>(index));
+        // SAFETY: the text is a whole module, with a kernel of that name.
+        let kernel = driver(unsafe {
+            result::module::load_data(RATIO.as_ptr().cast())
+                .and_then(|module| result::module::get_function(module, c"ratio".into()))
+        })?;
+        let divide = |a: Doubles, b: Doubles| {
+            let mut addresses = [a, b, ratio, rho];
+            let mut parameters = addresses.each_mut().map(|address| std::ptr::from_mut(address).cast());
+            // SAFETY: the kernel takes four addresses, all within `scalars`.
+            driver(unsafe { result::launch_kernel(kernel, (1, 1, 1), (1, 1, 1), 0, stream, &mut parameters) })
+        };
+        let iteration = || {
+            (self.product.run)().and((blas.dot)(p, q, dot)).and(divide(rho, dot))?;
+            (blas.axpy)(ratio, p, x).and((blas.axpy)(negated, q, r)).and((blas.dot)(r, r, square))?;
+            (blas.multiply)(r, inverse, z).and((blas.dot)(r, z, dot)).and(divide(dot, rho))?;
+            (blas.axpby)([one, ratio], z, p)
+        };
+        self.libraries.scalars_on_device(true).and(iteration())?;
+        let mut executable = std::ptr::null_mut();
+        // SAFETY: the stream is ours alone meanwhile, and the graph's memory lives as long as `self`.
+        unsafe {
+            driver(result::stream::begin_capture(stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED))?;
+            let (queued, graph) = (iteration(), driver(result::stream::end_capture(stream))?);
+            queued.and(driver(sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result()))?;
+        }
+        Ok(executable)
+    }
+
+    fn cg_as_graph(&self, blas: &Blas, limit: u64, target: f64) -> Result<f64> {
+        let ([_, inverse, _, r, _, p, ..], mut square) = (self.named(), [f64::NAN]);
+        self.libraries.scalars_on_device(true)?;
+        (blas.multiply)(r, inverse, p).and((blas.dot)(r, p, self.scalars.at(0)))?;
+        for iteration in 1..=limit {
+            // SAFETY: see `capture_cg`.
+            driver(unsafe { result::graph::launch(self.graph, self.libraries.stream()) })?;
+            if iteration % LOOK_EVERY == 0 && self.fetch(1, &mut square)?[0].sqrt() <= target {
+                break;
+            }
+        }
+        Ok(square[0].sqrt())
+    }
+
+    fn fetch<'b>(&self, first: usize, values: &'b mut [f64]) -> Result<&'b [f64]> {
+        // SAFETY: callers stay within `scalars`, and the wait ends the copy.
+        driver(unsafe {
+            result::memcpy_dtoh_async(values, self.scalars.at::<f64>(first) as _, self.libraries.stream())
+        })?;
+        self.libraries.wait().map(|()| &*values)
+    }
+
+    fn gmres(&self, blas: &Blas, variant: Variant, limit: u64, target: f64) -> Result<f64> {
+        let [b, inverse, x, r, _, z, w, basis] = self.named();
+        let (column, on_device) =
+            (|index: usize| basis.wrapping_add(index * self.n as usize), self.scalars.at::<f64>(0));
+        let (mut left, mut norm) = (limit as usize, f64::NAN);
+        while left > 0 {
+            let start = blas.host_dot(r, r)?.sqrt();
+            (blas.axpby)([&(1.0 / start), &0.0], r, basis)?;
+            let (mut rhs, mut triangle, mut rotations): (_, Vec<Vec<f64>>, Vec<(f64, f64)>) =
+                (vec![start], Vec::new(), Vec::new());
+            for step in 0..left.min(RESTART) {
+                (blas.multiply)(column(step), inverse, z).and((self.product.run)())?;
+                let mut h = vec![0.0; step + 1];
+                if variant == Variant::GmresGemv {
+                    (blas.gemv)(true, step + 1, [1.0, 0.0], [basis, w, on_device])?;
+                    (blas.gemv)(false, step + 1, [-1.0, 1.0], [basis, on_device, w])?;
+                    self.fetch(0, &mut h)?;
+                } else {
+                    for (index, h) in h.iter_mut().enumerate() {
+                        *h = blas.host_dot(column(index), w)?;
+                        (blas.axpy)(&-*h, column(index), w)?;
+                    }
+                }
+                let below = blas.host_dot(w, w)?.sqrt();
+                (blas.axpby)([&(1.0 / below), &0.0], w, column(step + 1))?;
+                for (row, (c, s)) in rotations.iter().enumerate() {
+                    (h[row], h[row + 1]) = (c * h[row] + s * h[row + 1], c * h[row + 1] - s * h[row]);
+                }
+                let length = h[step].hypot(below);
+                rotations.push((h[step] / length, below / length));
+                rhs.push(-below / length * rhs[step]);
+                (rhs[step], h[step], norm) = (rhs[step] * h[step] / length, length, rhs[step + 1].abs());
+                triangle.push(h);
+                left = if norm <= target { 0 } else { left - 1 };
+                if left == 0 {
+                    break;
+                }
+            }
+            for (step, h) in triangle.iter().enumerate().rev() {
+                rhs[step] /= h[step];
+                (0..step).for_each(|row| rhs[row] -= h[row] * rhs[step]);
+            }
+            // SAFETY: `scalars` has room, and a copy from pageable memory has read it on return.
+            driver(unsafe { result::memcpy_htod_async(on_device as _, &rhs, self.libraries.stream()) })?;
+            (blas.gemv)(false, triangle.len(), [1.0, 0.0], [basis, on_device, w])?;
+            (blas.multiply)(w, inverse, z)
+                .and((blas.axpy)(&1.0, z, x))
+                .and((blas.copy)(x, z))
+                .and((self.product.run)())?;
+            (blas.copy)(w, r).and((blas.scale)(&-1.0, r)).and((blas.axpy)(&1.0, b, r))?;
+        }
+        Ok(norm)
+    }
+}

@@ -1,0 +1,131 @@
+//! cuSPARSE's product, in whichever of its formats and algorithms is fastest for the matrix.
+
+use std::{ffi::c_int, ptr::null_mut, time::Instant};
+
+use ambivec::{CsrMatrix, Result};
+
+use super::{Array, Handle, Libraries, failure, function};
+
+const DOUBLE: c_int = 1;
+const INDEX_32: c_int = 2;
+const SLICE: usize = 32;
+
+/// `y = A x`, for two fixed device arrays.
+pub struct Product {
+    pub format: &'static str,
+    pub run: Box<dyn Fn() -> Result<()>>,
+}
+
+/// Offsets, columns and values.
+type Arrays = (Vec<i32>, Vec<i32>, Vec<f64>);
+
+fn csr(matrix: &CsrMatrix<f64>) -> Arrays {
+    let (mut offsets, mut columns, mut values): Arrays = (vec![0], Vec::new(), Vec::new());
+    for row in 0..matrix.rows() {
+        for (column, value) in matrix.row(row) {
+            columns.push(column as i32);
+            values.push(value);
+        }
+        offsets.push(values.len() as i32);
+    }
+    (offsets, columns, values)
+}
+
+/// None if the padding would more than double the matrix.
+fn sliced_ell(matrix: &CsrMatrix<f64>) -> Option<Arrays> {
+    let (mut offsets, mut columns, mut values): Arrays = (vec![0], Vec::new(), Vec::new());
+    for first in (0..matrix.rows()).step_by(SLICE) {
+        let (rows, start) = (first..matrix.rows().min(first + SLICE), values.len());
+        let end = start + SLICE * rows.clone().map(|row| matrix.row(row).count()).max()?;
+        offsets.push(i32::try_from(end).ok().filter(|_| end <= 2 * matrix.nonzeros())?);
+        columns.resize(end, -1);
+        values.resize(end, 0.0);
+        for row in rows {
+            for (place, (column, value)) in (start + row - first..).step_by(SLICE).zip(matrix.row(row)) {
+                (columns[place], values[place]) = (column as i32, value);
+            }
+        }
+    }
+    Some((offsets, columns, values))
+}
+
+impl Product {
+    pub fn fastest(libraries: &Libraries, matrix: &CsrMatrix<f64>, x: *mut f64, y: *mut f64) -> Result<Self> {
+        i32::try_from(matrix.nonzeros()).map_err(|_| failure("the matrix has more than 2^31 entries"))?;
+        let (csr, ell) = (csr(matrix), sliced_ell(matrix));
+        let choices =
+            [("CSR, algorithm 1", 2, Some(&csr)), ("CSR, algorithm 2", 3, Some(&csr)), ("sliced ELL", 5, ell.as_ref())];
+        let mut timed = Vec::new();
+        for (format, algorithm, arrays) in choices {
+            let Some(arrays) = arrays else { continue };
+            let product = Self::new(libraries, matrix, (format, algorithm), arrays, [x, y])?;
+            let time = || {
+                let start = Instant::now();
+                (0..20).try_for_each(|_| (product.run)()).and(libraries.wait()).map(|()| start.elapsed())
+            };
+            timed.push((time()?.min(time()?).min(time()?), product));
+        }
+        timed
+            .into_iter()
+            .min_by_key(|(time, _)| *time)
+            .map(|(_, product)| product)
+            .ok_or_else(|| failure("no format fits"))
+    }
+
+    fn new(
+        libraries: &Libraries,
+        matrix: &CsrMatrix<f64>,
+        (format, algorithm): (&'static str, c_int),
+        (offsets, columns, values): &Arrays,
+        vectors: [*mut f64; 2],
+    ) -> Result<Self> {
+        let (library, handle, n, entries) =
+            (&libraries.cusparse, libraries.sparse, matrix.rows() as i64, matrix.nonzeros() as i64);
+        let arrays = [Array::holding(offsets)?, Array::holding(columns)?, Array::holding(values)?];
+        let [offsets, columns, stored] = arrays.each_ref().map(|array| array.at(0));
+        let (mut a, mut x, mut y) = (null_mut(), null_mut(), null_mut());
+        if format == "sliced ELL" {
+            let create = function!(library, "cusparseCreateSlicedEll", a: *mut Handle, rows: i64, width: i64, entries: i64, stored: i64,
+                slice: i64, offsets: Handle, columns: Handle, values: Handle, wide: c_int, narrow: c_int, base: c_int, ty: c_int);
+            create(
+                &mut a,
+                n,
+                n,
+                entries,
+                values.len() as i64,
+                SLICE as i64,
+                offsets,
+                columns,
+                stored,
+                INDEX_32,
+                INDEX_32,
+                0,
+                DOUBLE,
+            )?;
+        } else {
+            let create = function!(library, "cusparseCreateCsr", a: *mut Handle, rows: i64, width: i64, entries: i64,
+                offsets: Handle, columns: Handle, values: Handle, wide: c_int, narrow: c_int, base: c_int, ty: c_int);
+            create(&mut a, n, n, entries, offsets, columns, stored, INDEX_32, INDEX_32, 0, DOUBLE)?;
+        }
+        let dense = function!(library, "cusparseCreateDnVec", x: *mut Handle, len: i64, values: *mut f64, ty: c_int);
+        dense(&mut x, n, vectors[0], DOUBLE).and(dense(&mut y, n, vectors[1], DOUBLE))?;
+
+        // The three calls differ in their last argument alone.
+        let stage = |name: &str| -> Result<_> {
+            let call = function!(library, name, handle: Handle, transpose: c_int, alpha: *const f64, a: Handle, x: Handle,
+                beta: *const f64, y: Handle, ty: c_int, algorithm: c_int, last: Handle);
+            Ok(move |last: Handle| call(handle, 0, &1.0, a, x, &0.0, y, DOUBLE, algorithm, last))
+        };
+        let mut bytes = 0_usize;
+        stage("cusparseSpMV_bufferSize")?((&raw mut bytes).cast())?;
+        let buffer = Array::holding(&vec![0_u8; bytes])?;
+        // Only newer releases have this, and only some formats take it.
+        let _ = stage("cusparseSpMV_preprocess").and_then(|preprocess| preprocess(buffer.at(0)));
+        let multiply = stage("cusparseSpMV")?;
+        let run = Box::new(move || {
+            let _kept = &arrays;
+            multiply(buffer.at(0))
+        });
+        Ok(Self { format, run })
+    }
+}
