@@ -5,6 +5,7 @@ mod blas;
 mod elementwise;
 mod launch;
 mod pass;
+mod prefetch;
 mod product;
 mod program;
 mod real;

@@ -153,7 +153,7 @@ impl<T: Real> Block<'_, T> {
                     let out = slice::from_raw_parts_mut(out.cast(), len);
                     arch.dispatch(Product::<T>::new(
                         words.array(pattern),
-                        words.pointer(values.at),
+                        words.array(values),
                         words.array(x),
                         self.start,
                         out,

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use pulp::{Simd, WithSimd};
 
-use super::real::{Real, look_ahead};
+use super::{prefetch::Prefetch, real::Real};
 use crate::ir::{
     Arith,
     sliced::{DIAGONAL, LANES, NARROW, Slice},
@@ -19,7 +19,7 @@ type Rows<T> = [MaybeUninit<T>; LANES];
 /// Some rows of a product, starting at a slice's first.
 pub(super) struct Product<'a, T> {
     pattern: &'a [u32],
-    values: *const T,
+    values: &'a [T],
     x: &'a [T],
     first_row: usize,
     out: &'a mut [MaybeUninit<T>],
@@ -30,7 +30,7 @@ impl<'a, T: Real> Product<'a, T> {
     /// `pattern` and `values` are one encoded matrix that has the rows asked for and no column past `x`.
     pub unsafe fn new(
         pattern: &'a [u32],
-        values: *const T,
+        values: &'a [T],
         x: &'a [T],
         first_row: usize,
         out: &'a mut [MaybeUninit<T>],
@@ -44,17 +44,18 @@ impl<T: Real> WithSimd for Product<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
+        let prefetch = Prefetch::for_bytes(size_of_val(self.values));
         let mut last = [MaybeUninit::uninit(); LANES];
         for (out, index) in self.out.chunks_mut(LANES).zip(self.first_row / LANES..) {
             let slice = Slice::at(self.pattern, index);
             let sums = <&mut Rows<T>>::try_from(&mut *out).unwrap_or(&mut last);
             // SAFETY: `new` was promised a whole matrix whose columns lie in `x`.
             unsafe {
-                let values = self.values.add(slice.values);
+                let values = self.values.as_ptr().add(slice.values);
                 match slice.kind {
-                    DIAGONAL => diagonal(simd, slice.bands, values, self.x, sums),
-                    NARROW => packed::<S, T, u16>(simd, &slice, values, self.x.as_ptr(), sums),
-                    _ => packed::<S, T, u32>(simd, &slice, values, self.x.as_ptr(), sums),
+                    DIAGONAL => diagonal(simd, prefetch, slice.bands, values, self.x, sums),
+                    NARROW => packed::<S, T, u16>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
+                    _ => packed::<S, T, u32>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                 }
             }
             if out.len() < LANES {
@@ -75,7 +76,14 @@ fn spill<S: Simd, T: Real>(sums: &Sums<T, S>, out: &mut Rows<T>) {
 /// # Safety
 /// `values` holds `LANES` entries for each band.
 #[inline(always)]
-unsafe fn diagonal<S: Simd, T: Real>(simd: S, bands: &[[u32; 2]], values: *const T, x: &[T], out: &mut Rows<T>) {
+unsafe fn diagonal<S: Simd, T: Real>(
+    simd: S,
+    prefetch: Prefetch,
+    bands: &[[u32; 2]],
+    values: *const T,
+    x: &[T],
+    out: &mut Rows<T>,
+) {
     let lanes = T::lanes::<S>();
     let mut sums: Sums<T, S> = [T::splat(simd, T::default()); LANES];
     // An unused lane's value is +0. Times this it adds -0, which changes no sum, not even a zero's sign.
@@ -94,7 +102,7 @@ unsafe fn diagonal<S: Simd, T: Real>(simd: S, bands: &[[u32; 2]], values: *const
         // SAFETY: the band's values and the window both have `LANES` entries.
         unsafe {
             let values = values.add(band * LANES);
-            look_ahead(values, LANES);
+            prefetch.band(values);
             if mask == u32::MAX {
                 for (k, sum) in sums[..LANES / lanes].iter_mut().enumerate() {
                     *sum = T::fma(simd, T::load::<S>(values.add(k * lanes)), T::load::<S>(window.add(k * lanes)), *sum);
@@ -130,9 +138,9 @@ impl<T: Real, I: Copy + Into<u32>> Cursor<T, I> {
     }
 
     #[inline(always)]
-    fn look_ahead(&self) {
-        look_ahead(self.values, LANES);
-        look_ahead(self.columns, LANES);
+    fn look_ahead(&self, prefetch: Prefetch) {
+        prefetch.band(self.values);
+        Prefetch::Near.band(self.columns);
     }
 
     /// Adds one entry to a sum.
@@ -195,6 +203,7 @@ impl<T: Real, I: Copy + Into<u32>> Cursor<T, I> {
 #[inline(always)]
 unsafe fn packed<S: Simd, T: Real, I: Copy + Into<u32>>(
     simd: S,
+    prefetch: Prefetch,
     slice: &Slice<'_>,
     values: *const T,
     x: *const T,
@@ -207,7 +216,7 @@ unsafe fn packed<S: Simd, T: Real, I: Copy + Into<u32>>(
     // `spill` writes all of `out`.
     unsafe {
         while let [[base, u32::MAX], later @ ..] = bands {
-            cursor.look_ahead();
+            cursor.look_ahead(prefetch);
             for sum in &mut sums[..LANES / T::lanes::<S>()] {
                 cursor.take_register(simd, x.add(*base as usize), sum);
             }
@@ -216,7 +225,7 @@ unsafe fn packed<S: Simd, T: Real, I: Copy + Into<u32>>(
         spill::<S, T>(&sums, out);
         let out = &mut *out.as_mut_ptr().cast::<[T; LANES]>();
         while let &[[base, mut mask], ref later @ ..] = bands {
-            cursor.look_ahead();
+            cursor.look_ahead(prefetch);
             match mask.count_ones() {
                 1 => cursor.take_run::<1>(x, mask, &mut bands, out),
                 2 => cursor.take_run::<2>(x, mask, &mut bands, out),

@@ -40,28 +40,6 @@ pub(super) trait Real: Element {
     }
 }
 
-/// Asks for the cache line at any address, valid or not.
-#[inline(always)]
-pub(super) fn prefetch<T>(at: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(at.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = at;
-}
-
-/// Asks for the `len` entries that a stream now at `at` will reach soon. A core's own prefetcher stops at
-/// each page's end, and keeps too few lines in flight to fill the path to memory.
-#[inline(always)]
-pub(super) fn look_ahead<T>(at: *const T, len: usize) {
-    const DISTANCE: usize = 2048;
-    for line in 0..(len * size_of::<T>()).div_ceil(64) {
-        prefetch(at.wrapping_byte_add(DISTANCE + 64 * line));
-    }
-}
-
 macro_rules! real {
     ($float:ty, $bits:ty, $reg:ident, $apply:ident, $splat:ident, $add:ident, $fma:ident, $total:ident,
      $splat_bits:ident, $and:ident, $equal:ident, $select:ident) => {

@@ -1,0 +1,53 @@
+//! Asks for the arrays of a matrix before the product needs them.
+
+use crate::ir::sliced::LANES;
+
+const LINE: usize = 64;
+
+/// Asks for the cache line at any address, valid or not, for the L1 cache if `NEAR` and else for the L2.
+#[inline(always)]
+fn fetch<const NEAR: bool>(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has these instructions, and they never fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let at = std::ptr::without_provenance(address);
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(at) } else { _mm_prefetch::<_MM_HINT_T1>(at) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// How to read ahead in an array that is read from front to back.
+#[derive(Clone, Copy)]
+pub(super) enum Prefetch {
+    /// A little ahead, past the page ends at which a core's own prefetcher stops.
+    Near,
+    /// The next region, in four streams. One core draws a fifth more from memory this way than in one
+    /// stream, but loses as much on an array that is in a cache already.
+    Far,
+}
+
+impl Prefetch {
+    pub fn for_bytes(bytes: usize) -> Self {
+        if bytes < 16 << 20 { Self::Near } else { Self::Far }
+    }
+
+    /// To be called for each band, with where it starts.
+    #[inline(always)]
+    pub fn band<T>(self, at: *const T) {
+        const REGION: usize = 64 << 10;
+        const QUARTER: usize = REGION / 4;
+        /// Keeps the streams in different cache sets.
+        const STAGGER: usize = 17 * LINE;
+        let (at, offset) = (at.addr(), at.addr() % REGION);
+        match self {
+            Self::Near => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 2048 + line * LINE)),
+            Self::Far => {
+                for stream in 0..4 {
+                    fetch::<false>(at - offset + REGION + stream * QUARTER + (offset / 4 + stream * STAGGER) % QUARTER);
+                }
+            }
+        }
+    }
+}
