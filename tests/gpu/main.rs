@@ -1,0 +1,97 @@
+//! The public API on the real GPU back end, over the mock libraries in `mock/`.
+
+mod harness;
+#[cfg(feature = "hip-sys")]
+#[allow(unsafe_code)]
+mod hip_sys;
+
+use ambivec::{
+    BlasPolicy, Context, ContextBuilder, Element, Placement, SparseMatrix,
+    solver::{Jacobi, Method, Solver},
+};
+use harness::{MACHINES, Mock, on_mock};
+
+fn builder(mock: &Mock) -> ContextBuilder {
+    Context::builder().device(if mock.is_cuda() { "cuda:0" } else { "hip:0" })
+}
+
+/// A definite matrix of several blocks of threads, with a varying diagonal.
+fn matrix<T: Element + From<f32>>(context: &Context) -> SparseMatrix<T> {
+    let rows = 1500;
+    let diagonal = (0..rows).map(|i| (i, i, T::from(5.0 + (i % 7) as f32)));
+    let pairs = [1, 40].into_iter().flat_map(|gap| (gap..rows).map(move |i| (i, i - gap)));
+    let others = pairs.flat_map(|(i, j)| [(i, j, T::from(-1.0)), (j, i, T::from(-1.0))]);
+    SparseMatrix::from_triplets(context, rows, rows, diagonal.chain(others)).unwrap()
+}
+
+/// The iteration count and the solution.
+fn solve(context: &Context, method: Method) -> (u64, Vec<f64>) {
+    let a = matrix(context);
+    let b = context.vector_from(&vec![1.0; a.rows()]).unwrap();
+    let mut x = context.zeros(a.rows()).unwrap();
+    let jacobi = Jacobi::new(&a.diagonal().unwrap()).unwrap();
+    let report = Solver::new(method).preconditioner(&jacobi).solve(&a, &b, &mut x).unwrap();
+    assert!(report.converged(), "{method:?}: {report:?}");
+    (report.iterations, x.host().unwrap().to_vec())
+}
+
+const METHODS: [Method; 4] = [Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres];
+
+#[test]
+fn every_machine_solves_as_the_cpu_does() {
+    on_mock(&MACHINES, &[], |mock| {
+        let cpu = Context::open("cpu").unwrap();
+        for placement in [Placement::Mirrored, Placement::Aliased] {
+            let context = builder(mock).placement(placement).open().unwrap();
+            for method in METHODS {
+                let [(steps, x), (expected_steps, expected)] = [&context, &cpu].map(|context| solve(context, method));
+                assert!(steps.abs_diff(expected_steps) <= 1, "{method:?}: {steps} steps for {expected_steps}");
+                assert!(x.iter().zip(expected).all(|(x, expected)| (x - expected).abs() < 1e-7), "{method:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn reproducible_solves_give_the_cpus_bits_at_both_widths() {
+    on_mock(&["mi300a", "consumer-apu", "h100"], &[], |mock| {
+        let [gpu, cpu] =
+            [builder(mock), Context::builder().device("cpu")].map(|it| it.reproducible(true).open().unwrap());
+        assert!(solve(&gpu, Method::Cg) == solve(&cpu, Method::Cg));
+    });
+}
+
+#[test]
+fn mi300a_allocates_once_copies_nothing_and_never_syncs_the_device() {
+    on_mock(&["mi300a"], &[], |mock| {
+        for blas in [BlasPolicy::Auto, BlasPolicy::Always] {
+            let context = builder(mock).blas(blas).open().unwrap();
+            let (syncs, allocations) = (mock.count("device_syncs"), context.ledger().totals().allocations);
+            let mut x = context.zeros::<f64>(1000).unwrap();
+            x.host_mut().unwrap().fill(1.0);
+            x.scale(2.0).unwrap();
+            let on_device = x.with_device(context.queue(), |at| at).unwrap();
+            assert_eq!((x.host().unwrap().as_ptr(), x.host().unwrap()[999]), (on_device, 2.0));
+            assert_eq!(context.ledger().totals().allocations - allocations, 1);
+
+            METHODS.into_iter().for_each(|method| drop(solve(&context, method)));
+            let totals = context.ledger().totals();
+            assert_eq!((totals.bytes_to_host, totals.bytes_to_device, totals.device_wide_syncs), (0, 0, 0));
+            assert_eq!((mock.count("copied_bytes"), mock.count("device_syncs")), (0, syncs));
+        }
+    });
+}
+
+#[test]
+fn a_lent_slice_is_used_in_place_only_with_xnack() {
+    on_mock(&["mi300a", "mi300a-xnack-off"], &[], |mock| {
+        let context = builder(mock).placement(Placement::Aliased).open().unwrap();
+        let mut mine = vec![1.5_f32; 3000];
+        let on_device = context.borrow_mut(&mut mine, |mut x| {
+            x.scale(2.0)?;
+            x.with_device(context.queue(), |at| at)
+        });
+        assert_eq!(on_device.unwrap() == mine.as_ptr(), mock.machine == "mi300a");
+        assert_eq!(mine, [3.0; 3000]);
+    });
+}
