@@ -109,7 +109,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Wraps a caller's stream, which is not destroyed with the wrapper. Zero is the legacy null stream.
     ///
     /// # Safety
-    /// `raw` is a stream of this device's primary context, and outlives the wrapper.
+    /// `raw` is a stream of this device's primary context, and outlives every call on the wrapper but its
+    /// drop. The wrapper is dropped only once its launches are done.
     unsafe fn adopt_stream(&self, raw: usize) -> Result<Box<dyn Stream>>;
 
     /// An event that publishes writes to the host and the network card, and can be recorded again.

@@ -188,7 +188,7 @@ impl Session {
     }
 
     /// # Safety
-    /// `stream` is alive, and the handle's earlier work is done.
+    /// `stream` is alive, and the handle's earlier work is done before it gets more.
     pub unsafe fn attach(&self, stream: *mut StreamObject) -> Result<()> {
         // SAFETY: the caller vouches for the stream.
         self.library.check(unsafe { (self.library.calls.set_stream)(self.handle.0, stream) }, "to take a stream")

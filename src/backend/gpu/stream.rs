@@ -83,7 +83,7 @@ impl GpuStream {
     }
 
     /// # Safety
-    /// `raw` is a stream of the device, and outlives the result.
+    /// As for [`Backend::adopt_stream`](crate::backend::Backend::adopt_stream).
     pub unsafe fn adopt(device: &Arc<Device>, raw: usize) -> Result<Self> {
         let raw = match raw {
             PER_THREAD => {
@@ -301,8 +301,9 @@ impl Drop for GpuStream {
     fn drop(&mut self) {
         let device = &self.raw.device;
         if let Ok(entered) = device.enter_to_clean_up() {
-            // SAFETY: the workspace is taken once, and the stream outlives this call.
-            unsafe { ManuallyDrop::take(&mut self.workspace).retire(device, &entered, self.raw.handle.0) };
+            let busy = self.raw.owned.then_some(self.raw.handle.0);
+            // SAFETY: the workspace is taken once. A caller's stream may be gone, but then its work is done.
+            unsafe { ManuallyDrop::take(&mut self.workspace).retire(device, &entered, busy) };
         }
     }
 }

@@ -35,7 +35,12 @@ impl Workspace {
         };
         let workspace = idle.map_or_else(|| Self::new(device), Ok)?;
         // SAFETY: the scratch has this size, and no other work uses it.
-        let code = unsafe { driver.set_words(workspace.scratch as _, 0, SCRATCH_BYTES / 4, stream) };
+        let code = unsafe {
+            match driver.set_words(workspace.scratch as _, 0, SCRATCH_BYTES / 4, stream) {
+                SUCCESS => driver.record_event(workspace.retired.0, stream),
+                failure => failure,
+            }
+        };
         if let Err(error) = device.check(code, "preparing a stream") {
             device.spare.lock().push(workspace);
             return Err(error);
@@ -56,10 +61,14 @@ impl Workspace {
     /// Leaves the workspace for a later stream, without waiting for its work.
     ///
     /// # Safety
-    /// `stream` took it, is still alive, and gets no more work.
-    pub unsafe fn retire(self, device: &Device, entered: &Entered, stream: *mut StreamObject) {
-        // SAFETY: the caller vouches for the stream.
-        unsafe { entered.driver.record_event(self.retired.0, stream) };
+    /// `busy` is the live stream that took it, unless all launches there are done.
+    pub unsafe fn retire(self, device: &Device, entered: &Entered, busy: Option<*mut StreamObject>) {
+        // SAFETY: the caller vouches for the stream, and the handle queues nothing on the null stream.
+        unsafe {
+            busy.map(|stream| entered.driver.record_event(self.retired.0, stream));
+            // BLAS would use the stream again when it closes.
+            self.blas.get().map(|session| session.attach(ptr::null_mut()));
+        }
         device.spare.lock().push(self);
     }
 

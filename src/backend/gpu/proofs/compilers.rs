@@ -1,12 +1,12 @@
 //! The vendors' real compilers and AMD's real runtime, none of which needs a GPU.
 
-use std::{env, sync::Arc};
+use std::env;
 
 use rayon::prelude::*;
 
-use super::rig::{axpy, reduction, users};
+use super::{catalog::KERNELS, rig::users};
 use crate::{
-    ErrorKind,
+    Error, ErrorKind, Result,
     backend::gpu::{
         self, Vendor,
         cache::DiskCache,
@@ -14,37 +14,30 @@ use crate::{
         compiler::{Compiler, Contraction},
         driver::Driver,
     },
-    ir::{Dtype, Fold, Kernel},
 };
 
 const NO_CACHE: DiskCache = DiskCache { folder: None };
 
-fn compiler(vendor: Vendor) -> Option<&'static Compiler> {
-    Compiler::load(vendor).inspect_err(|why| eprintln!("skipped: {why}; see .ci/rocm")).ok()
+/// `None`, after saying so, if a library is absent. One that is there and fails must not pass as a skip.
+fn present<T>(loaded: Result<T>) -> Option<T> {
+    let skip = |why: &Error| {
+        assert!(why.to_string().starts_with("no lib"), "{why}");
+        eprintln!("skipped: {why}; see .ci/rocm");
+    };
+    loaded.inspect_err(skip).ok()
 }
 
-fn kernels() -> Vec<Arc<Kernel>> {
-    let mut all = vec![axpy(Dtype::F32), reduction(Dtype::F64, Fold::Norm)];
-    for seed in (0..30).filter(|&seed| seed != 7) {
-        crate::backend::cpu::tests::passes::check_random_pass(seed, "", |kernel, words, _| {
-            all.push(Arc::new(Kernel { words: words.len(), ..(**kernel).clone() }));
-            // SAFETY: temporary.
-            unsafe {
-                crate::backend::cpu::Cpu::new(Some(1))
-                    .unwrap()
-                    .run(&crate::backend::cpu::Compiled::new(kernel), words)
-                    .unwrap()
-            }
-        });
-    }
-    all
+fn compiler(vendor: Vendor) -> Option<&'static Compiler> {
+    // The ROCm of `.ci/rocm` brings a newer C++ library than the system's, which NVRTC would load first.
+    _ = Driver::load(Vendor::Hip);
+    present(Compiler::load(vendor))
 }
 
 fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     let Some(compiler) = compiler(vendor) else { return };
     let target = Target { vendor, wave, processors: 100 };
     let mut sources = Vec::new();
-    for kernel in kernels().iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel)) {
+    for kernel in KERNELS.iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel)) {
         let has_shortcut = kernel.blas.is_some() && !kernel.outputs.is_empty();
         for shortcut in [false].into_iter().chain(has_shortcut.then_some(true)) {
             sources.push((kernel.name, codegen::source(kernel, &target, shortcut)));
@@ -122,12 +115,10 @@ fn amds_compiler_heeds_the_contraction_option_and_never_sees_a_false_target() {
 
 #[test]
 fn amds_runtime_without_a_gpu_reports_no_device() {
-    match Driver::load(Vendor::Hip) {
-        Err(why) => eprintln!("skipped: {why}; see .ci/rocm"),
-        Ok(_) if std::path::Path::new("/dev/kfd").exists() => eprintln!("skipped: this machine has an AMD GPU"),
-        Ok(_) => {
-            let error = gpu::count(Vendor::Hip).unwrap_err();
-            assert!(error.kind() == ErrorKind::Unavailable && error.to_string().starts_with("no device"), "{error}");
-        }
+    if std::path::Path::new("/dev/kfd").exists() {
+        return eprintln!("skipped: this machine has an AMD GPU");
     }
+    let Some(_) = present(Driver::load(Vendor::Hip)) else { return };
+    let error = gpu::count(Vendor::Hip).unwrap_err();
+    assert!(error.kind() == ErrorKind::Unavailable && error.to_string().starts_with("no device"), "{error}");
 }
