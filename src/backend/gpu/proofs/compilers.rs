@@ -2,8 +2,6 @@
 
 use std::env;
 
-use rayon::prelude::*;
-
 use super::{catalog::KERNELS, rig::users};
 use crate::{
     Error, ErrorKind, Result,
@@ -33,6 +31,13 @@ fn compiler(vendor: Vendor) -> Option<&'static Compiler> {
     present(Compiler::load(vendor))
 }
 
+/// A kernel's source, fenced off from the others in its unit.
+fn fenced(number: usize, entry: &str, source: &str) -> String {
+    let macros = source.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
+    let undefine: String = macros.chain([entry]).map(|name| format!("#undef {name}\n")).collect();
+    format!("#define {entry} {entry}_{number}\nnamespace kernel_{number} {{\n{source}}}\n{undefine}")
+}
+
 fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     let Some(compiler) = compiler(vendor) else { return };
     let target = Target { vendor, wave, processors: 100 };
@@ -40,18 +45,20 @@ fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     for kernel in KERNELS.iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel)) {
         let has_shortcut = kernel.blas.is_some() && !kernel.outputs.is_empty();
         for shortcut in [false].into_iter().chain(has_shortcut.then_some(true)) {
-            sources.push((kernel.name, codegen::source(kernel, &target, shortcut)));
+            sources.push((codegen::entry(kernel), codegen::source(kernel, &target, shortcut)));
         }
     }
-    sources.push(("a user's", codegen::user_source(&users("x[threadIdx.x] = sqrt(2.0);"), &target)));
+    sources.sort();
+    // hipRTC spends longer on its own headers than on a kernel, so all but the first share their units.
+    let fenced: Vec<_> = sources.iter().enumerate().map(|(k, (entry, source))| fenced(k, entry, source)).collect();
+    let mut units: Vec<_> = fenced[1..].chunks(32).map(<[_]>::concat).collect();
+    units.extend([sources.swap_remove(0).1, codegen::user_source(&users("x[threadIdx.x] = sqrt(2.0);"), &target)]);
     let folder = env::current_exe().unwrap().ancestors().nth(3).map(|target| target.join("tmp/kernels"));
     let cache = DiskCache { folder };
-    sources.par_iter().for_each(|(name, source)| {
-        match compiler.build(source, architecture, Contraction::Off, &cache) {
-            Ok(code) => assert!(code.starts_with(b"\x7fELF"), "{name} is no code object"),
-            Err(error) => panic!("{name}: {error}"),
-        }
-    });
+    for unit in units {
+        let code = compiler.build(&unit, architecture, Contraction::Off, &cache).unwrap_or_else(|why| panic!("{why}"));
+        assert!(code.starts_with(b"\x7fELF"));
+    }
 }
 
 #[test]
