@@ -32,8 +32,8 @@ pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
     let mut all = Vec::new();
     for seed in 0..4 {
         let context = Context::open(&format!("sim:discrete:{seed}")).unwrap();
-        solve::<f32>(&context, &[Method::Cg]);
-        solve::<f64>(&context, &[Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres]);
+        solve::<f32>(&context);
+        solve::<f64>(&context);
         for kernel in context.queue().shared().kernels.all() {
             if ["merged", "loop"].contains(&kernel.name) && !all.contains(&kernel) {
                 all.push(kernel);
@@ -43,14 +43,15 @@ pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
     all
 }
 
-fn solve<T: Element>(context: &Context, methods: &[Method]) {
+fn solve<T: Element>(context: &Context) {
     let entries =
         (0..7).map(|i| (i, i, 3.0 + i as f64)).chain((1..7).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
     let a = SparseMatrix::from_triplets(context, 7, 7, entries.map(|(i, j, value)| (i, j, T::narrow(value)))).unwrap();
     let b = a.diagonal().unwrap();
     let jacobi = Jacobi::new(&b).unwrap();
-    for &method in methods {
-        let report = Solver::new(method).preconditioner(&jacobi).solve(&a, &b, &mut b.zeros_like().unwrap()).unwrap();
+    for method in [Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres] {
+        let mut solver = Solver::new(method).preconditioner(&jacobi).relative_tolerance(1e-4);
+        let report = solver.solve(&a, &b, &mut b.zeros_like().unwrap()).unwrap();
         assert!(report.converged());
     }
 }

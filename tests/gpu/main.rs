@@ -4,6 +4,7 @@ mod harness;
 #[cfg(feature = "hip-sys")]
 #[allow(unsafe_code)]
 mod hip_sys;
+mod program;
 
 use ambivec::{
     BlasPolicy, Context, ContextBuilder, Element, Placement, SparseMatrix,

@@ -1,8 +1,11 @@
 //! The vendors' real compilers and AMD's real runtime, none of which needs a GPU.
 
-use std::env;
+use std::{
+    env,
+    sync::{Arc, LazyLock},
+};
 
-use super::{catalog::KERNELS, rig::users};
+use super::rig::users;
 use crate::{
     Error, ErrorKind, Result,
     backend::gpu::{
@@ -12,7 +15,11 @@ use crate::{
         compiler::{Compiler, Contraction},
         driver::Driver,
     },
+    catalog,
+    ir::Kernel,
 };
+
+static KERNELS: LazyLock<Vec<Arc<Kernel>>> = LazyLock::new(|| [catalog::kernels(), catalog::recorded()].concat());
 
 const NO_CACHE: DiskCache = DiskCache { folder: None };
 
@@ -49,6 +56,7 @@ fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
         }
     }
     sources.sort();
+    sources.dedup();
     // hipRTC spends longer on its own headers than on a kernel, so all but the first share their units.
     let fenced: Vec<_> = sources.iter().enumerate().map(|(k, (entry, source))| fenced(k, entry, source)).collect();
     let mut units: Vec<_> = fenced[1..].chunks(32).map(<[_]>::concat).collect();

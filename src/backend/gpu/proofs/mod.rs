@@ -1,7 +1,6 @@
 //! What can be shown without a GPU: with the vendors' own headers and compilers, which `.ci/rocm`
 //! fetches, and with the mock libraries of `tests/gpu/mock`.
 
-mod catalog;
 mod compilers;
 #[path = "../../../../tests/gpu/harness.rs"]
 mod harness;
