@@ -51,7 +51,7 @@ fn race(context: &Context, options: &Options, name: &str, system: &System, peers
     let summaries: Vec<_> = times.into_iter().map(summary).collect();
     let names = ["ambivec"].into_iter().chain(peers.iter().map(|peer| peer.name.as_str()));
     for (solver, [least, median]) in names.zip(&summaries) {
-        println!("| {name} | {rows} | {solver} | {least:.0} ({median:.0}) | {:.2} |", least / summaries[0][0]);
+        println!("| {name} | {rows} | {solver} | {least:.0} ({median:.0}) | {:.2} |", median / summaries[0][1]);
     }
     Ok(())
 }
@@ -63,7 +63,7 @@ pub fn table(context: &Context, options: &Options) -> Result<()> {
     println!("\nJacobi CG. Microseconds an iteration: the least (and the median) of alternating solves.");
     println!("Each solve does {ITERATIONS} iterations with a convergence test, and all reach the same residual.");
     println!("SciPy's sparse product uses one thread.\n");
-    println!("| matrix | rows | solver | time | over ambivec's |\n|---|--:|---|--:|--:|");
+    println!("| matrix | rows | solver | time | median over ambivec's |\n|---|--:|---|--:|--:|");
     for (name, side, share) in SYSTEMS.into_iter().filter(|&(_, side, _)| !options.quick || side <= 32) {
         let system = System::grid(side, share);
         system.write(&file)?;

@@ -51,7 +51,7 @@ fn theirs(blas: &OpenBlas, operation: Operation, calls: usize, x: &[f64], y: &mu
 pub fn table(context: &Context, options: &Options) -> Result<()> {
     let Some(blas) = or_skip("OpenBLAS", OpenBlas::load()) else { return Ok(()) };
     println!("\n{}. Nanoseconds a call on f64: the least (and the median) of alternating samples.", blas.config);
-    println!("The target is at most 1.05 times OpenBLAS plus 20 ns; it and the ratio use the least.\n");
+    println!("The target is at most 1.05 times OpenBLAS plus 20 ns; it and the ratio use the medians.\n");
     println!("| operation | entries | ambivec | OpenBLAS | ratio | target |\n|---|---|--:|--:|--:|---|");
     let mut rng = fastrand::Rng::with_seed(1);
     for power in (6..=if options.quick { 20 } else { 26 }).filter(|power| power % 2 == 0 || (13..18).contains(power)) {
@@ -76,8 +76,8 @@ pub fn table(context: &Context, options: &Options) -> Result<()> {
             println!(
                 "| {} | 2^{power} | {ours:.0} ({our_median:.0}) | {theirs:.0} ({their_median:.0}) | {:.2} | {} |",
                 format!("{operation:?}").to_lowercase(),
-                ours / theirs,
-                if ours <= 1.05 * theirs + 20.0 { "met" } else { "missed" },
+                our_median / their_median,
+                if our_median <= 1.05 * their_median + 20.0 { "met" } else { "missed" },
             );
         }
     }
