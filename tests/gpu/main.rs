@@ -7,7 +7,8 @@ mod hip_sys;
 mod program;
 
 use ambivec::{
-    BlasPolicy, Context, ContextBuilder, Element, Placement, SparseMatrix,
+    BlasPolicy, Context, ContextBuilder, Element, ErrorKind, Placement, SparseMatrix,
+    selftest::{self, Verdict},
     solver::{Jacobi, Method, Solver},
 };
 use harness::{MACHINES, Mock, on_mock};
@@ -94,5 +95,28 @@ fn a_lent_slice_is_used_in_place_only_with_xnack() {
         });
         assert_eq!(on_device.unwrap() == mine.as_ptr(), mock.machine == "mi300a");
         assert_eq!(mine, [3.0; 3000]);
+    });
+}
+
+#[test]
+fn the_conformance_suite_passes_with_blas_at_every_size() {
+    on_mock(&["mi300a"], &[], |mock| {
+        let context = builder(mock).blas(BlasPolicy::Always).open().unwrap();
+        selftest::run(&context, 1, |check| assert_ne!(check.verdict, Verdict::Failed, "{check:?}"));
+        assert!(mock.count("blas_calls") > 0);
+    });
+}
+
+#[test]
+fn both_vendors_work_in_one_process() {
+    on_mock(&["mi300a"], &[], |_| {
+        let [nvidia, amd] = ["cuda:0", "hip:0"].map(|device| Context::open(device).unwrap());
+        let mut x = nvidia.vector_from(&[3.0, 4.0]).unwrap();
+        x.scale(2.0).unwrap();
+        let mut y = amd.vector_from(x.host().unwrap()).unwrap();
+        y.scale(2.0).unwrap();
+        x.copy_from_slice(y.host().unwrap()).unwrap();
+        assert_eq!(x.norm().unwrap().get().unwrap(), 20.0);
+        assert_eq!(x.axpy(1.0, &y).unwrap_err().kind(), ErrorKind::Mismatch);
     });
 }
