@@ -33,13 +33,16 @@ pub enum ErrorKind {
 
 /// A failure, with a [kind](Error::kind) to match on and a message to show.
 #[derive(Clone)]
-pub struct Error(Arc<(ErrorKind, String)>);
+pub struct Error(Arc<(ErrorKind, String, AgreedBy)>);
+
+/// The communicator whose ranks all have the error, if they have agreed on it.
+type AgreedBy = Option<usize>;
 
 impl Error {
     /// Makes an error, for example to return from an operator of your own.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new((kind, message.into())))
+        Self(Arc::new((kind, message.into(), None)))
     }
 
     /// What went wrong, broadly.
@@ -60,7 +63,16 @@ impl Error {
     /// The same error, with what was being done in front of its message.
     #[cold]
     pub(crate) fn during(&self, what: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{what}: {self}"))
+        Self(Arc::new((self.kind(), format!("{what}: {self}"), self.agreed_by())))
+    }
+
+    pub(crate) fn agreed_by(&self) -> AgreedBy {
+        self.0.2
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(crate) fn agreed(&self, communicator: usize) -> Self {
+        Self(Arc::new((self.kind(), self.to_string(), Some(communicator))))
     }
 }
 

@@ -28,6 +28,8 @@ mod backend;
 mod catalog;
 mod coherence;
 mod context;
+#[cfg(feature = "mpi")]
+pub mod dist;
 mod element;
 mod error;
 #[allow(unsafe_code)]

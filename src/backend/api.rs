@@ -129,6 +129,12 @@ pub(crate) trait Backend: Any + Send + Sync {
         Ok(())
     }
 
+    /// As `host_touches`, for MPI, which may be given device memory too.
+    #[cfg(feature = "mpi")]
+    fn network_touches(&self, _touch: Touch, _origin: Origin) -> Result<()> {
+        Ok(())
+    }
+
     /// Tells the device that memory which it did not allocate comes into use (`Some`, with where it
     /// lives: `Pinned` stands for any host memory) or goes out of use (`None`).
     fn foreign_memory(&self, _at: Address, _bytes: usize, _memory: Option<Memory>) {}

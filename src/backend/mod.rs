@@ -3,6 +3,8 @@
 mod api;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
 pub(crate) mod placement;
 pub(crate) mod runtime;
 pub(crate) mod sim;

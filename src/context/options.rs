@@ -33,6 +33,8 @@ pub struct ContextBuilder {
     threads: Option<usize>,
     reproducible: bool,
     blas: BlasPolicy,
+    /// Which GPU to try first when none is named, so that the ranks of a node spread over them.
+    rank_on_node: usize,
     memory: MemoryOptions,
 }
 
@@ -40,21 +42,21 @@ pub struct ContextBuilder {
 enum Choice {
     Auto,
     Cpu,
-    Gpu(Vendor, usize),
+    Gpu(Vendor, Option<usize>),
     Sim(Model, u64),
 }
 
 impl Choice {
     fn parse(name: &str) -> Result<Self> {
         let lower = name.trim().to_ascii_lowercase();
-        let gpu = |vendor, ordinal: &str| ordinal.parse().ok().map(|ordinal| Self::Gpu(vendor, ordinal));
+        let gpu = |vendor, ordinal: &str| ordinal.parse().ok().map(|ordinal| Self::Gpu(vendor, Some(ordinal)));
         let sim = |model, seed: &str| seed.parse().ok().map(|seed| Self::Sim(model, seed));
         let choice = match lower.split(':').collect::<Vec<_>>()[..] {
             ["auto"] => Some(Self::Auto),
             ["cpu"] => Some(Self::Cpu),
-            ["cuda"] => gpu(Vendor::Cuda, "0"),
+            ["cuda"] => Some(Self::Gpu(Vendor::Cuda, None)),
             ["cuda", ordinal] => gpu(Vendor::Cuda, ordinal),
-            ["hip"] => gpu(Vendor::Hip, "0"),
+            ["hip"] => Some(Self::Gpu(Vendor::Hip, None)),
             ["hip", ordinal] => gpu(Vendor::Hip, ordinal),
             ["sim", "discrete"] => sim(Model::Discrete, "0"),
             ["sim", "discrete", seed] => sim(Model::Discrete, seed),
@@ -109,6 +111,11 @@ impl ContextBuilder {
         self
     }
 
+    #[cfg(feature = "mpi")]
+    pub(crate) fn sharing_a_node(self, rank_on_node: usize, threads: usize) -> Self {
+        Self { rank_on_node, threads: self.threads.or(Some(threads)), ..self }
+    }
+
     /// Opens the context.
     pub fn open(&self) -> Result<Context> {
         let mut choice = self.device.as_deref().map_or(Ok(Choice::Auto), Choice::parse)?;
@@ -121,7 +128,10 @@ impl ContextBuilder {
         match choice {
             Choice::Auto => self.open_best(),
             Choice::Cpu => self.open_cpu(None),
-            Choice::Gpu(vendor, ordinal) => self.open_backend(gpu::open(vendor, ordinal, self.blas)?),
+            Choice::Gpu(vendor, ordinal) => {
+                let ordinal = ordinal.unwrap_or_else(|| self.rank_on_node % gpu::count(vendor).unwrap_or(0).max(1));
+                self.open_backend(gpu::open(vendor, ordinal, self.blas)?)
+            }
             Choice::Sim(model, seed) => self.open_backend(Sim::new(model, seed, SIMULATED_BYTES)),
         }
     }
@@ -130,7 +140,7 @@ impl ContextBuilder {
         let mut reasons = Vec::new();
         for vendor in [Vendor::Cuda, Vendor::Hip] {
             let count = gpu::count(vendor).inspect_err(|error| reasons.push(error.to_string())).unwrap_or(0);
-            for ordinal in 0..count {
+            for ordinal in (0..count).map(|next| (self.rank_on_node + next) % count) {
                 match gpu::open(vendor, ordinal, self.blas) {
                     Ok(backend) => return self.open_backend(backend),
                     Err(error) => reasons.push(error.to_string()),

@@ -123,6 +123,10 @@ codes! {
     Scatter "scatter",
     /// y, table, x
     ScatterAdd "scatter_add",
+    /// y, table, x
+    ScatterMin "scatter_min",
+    /// y, table, x
+    ScatterMax "scatter_max",
     /// y, pattern, values, x: y = A x
     Product "product",
     /// y, pattern, values, x: y = a A x + b y
@@ -165,8 +169,13 @@ impl Code {
         };
         let mut pass = PassBuilder::new(ty);
         match self {
-            Self::Scatter | Self::ScatterAdd => {
-                let combine = (self == Self::ScatterAdd).then_some(Arith::Add);
+            Self::Scatter | Self::ScatterAdd | Self::ScatterMin | Self::ScatterMax => {
+                let combine = match self {
+                    Self::ScatterAdd => Some(Arith::Add),
+                    Self::ScatterMin => Some(Arith::Min),
+                    Self::ScatterMax => Some(Arith::Max),
+                    _ => None,
+                };
                 let scatter = Scatter { ty, combine, groups: 0, target: array(1), table: array(3), source: array(5) };
                 return other(Step::Scatter(scatter), 0);
             }

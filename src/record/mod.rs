@@ -16,6 +16,7 @@ mod prune;
 mod repeat;
 mod replay;
 mod schedule;
+mod sums;
 mod trace;
 
 use std::cell::RefCell;
@@ -24,6 +25,7 @@ pub(crate) use claims::{Recordings, check_claims};
 pub use plan::Plan;
 use repeat::LoopState;
 pub use repeat::{Iteration, Looped};
+pub(crate) use sums::gathering;
 use trace::Trace;
 pub(crate) use trace::UserCall;
 
@@ -54,6 +56,7 @@ struct Recorder {
     looping: Option<LoopState>,
     /// The strongest cut since this was last cleared, and who made it.
     cut: Option<(Cut, Origin)>,
+    sums: sums::Gathered,
 }
 
 thread_local! {
@@ -78,8 +81,15 @@ struct Session<'a>(&'a Queue);
 impl<'a> Session<'a> {
     fn begin(queue: &'a Queue, looping: Option<LoopState>, origin: Origin) -> Self {
         queue.shared().recordings.enter();
-        let recorder =
-            Recorder { queue: queue.clone(), origin, trace: Trace::new(queue), held: None, looping, cut: None };
+        let recorder = Recorder {
+            queue: queue.clone(),
+            origin,
+            trace: Trace::new(queue),
+            held: None,
+            looping,
+            cut: None,
+            sums: Default::default(),
+        };
         RECORDERS.with_borrow_mut(|all| all.push(recorder));
         Self(queue)
     }
@@ -139,13 +149,15 @@ pub(crate) fn interrupt(queue: &Queue, uses: &[Use<'_>], cut: Cut, origin: Origi
     if queue.shared().recordings.is_idle() {
         return Ok(());
     }
-    with_recorder(queue, |recorder| {
-        if recorder.cut.is_none_or(|(strongest, _)| cut > strongest) {
-            recorder.cut = Some((cut, origin));
-        }
-    });
+    with_recorder(queue, |recorder| recorder.note_cut(cut, origin));
     flush(queue)?;
     check_claims(queue, uses, origin)
+}
+
+/// Whether this thread is in a loop that may have stopped, so that only recorded work may change a vector.
+#[cfg(feature = "mpi")]
+pub(crate) fn may_have_stopped(queue: &Queue) -> bool {
+    with_recorder(queue, |recorder| recorder.looping.as_ref().is_some_and(|state| state.may_have_stopped)) == Some(true)
 }
 
 /// Runs all that this thread has recorded.
@@ -164,6 +176,12 @@ fn flush(queue: &Queue) -> Result<()> {
 }
 
 impl Recorder {
+    fn note_cut(&mut self, cut: Cut, origin: Origin) {
+        if self.cut.is_none_or(|(strongest, _)| cut > strongest) {
+            self.cut = Some((cut, origin));
+        }
+    }
+
     /// Whether the host has cut it. A loop then goes on in step with the host, and is never replayed.
     fn follows_host(&self) -> bool {
         matches!(self.cut, Some((Cut::Host, _)))
@@ -207,6 +225,6 @@ impl Queue {
         let result = body();
         // What was queued before an error runs, as it would have without recording.
         let ran = flush(self);
-        result.and_then(|value| ran.map(|()| value))
+        result.and_then(|value| ran.and_then(|()| sums::start_gathered(self)).map(|()| value))
     }
 }

@@ -31,7 +31,7 @@ const MOST_QUEUED_ROUNDS: u64 = 32;
 pub(super) struct LoopState {
     status: Arc<Buffer>,
     /// A stop has been recorded since the last look.
-    may_have_stopped: bool,
+    pub may_have_stopped: bool,
     /// Whether the iteration has reported yet, and the reasons of the stops that came before that.
     reported: bool,
     stops_before_report: Vec<u32>,
@@ -57,8 +57,11 @@ impl Iteration<'_> {
     /// Ends the loop here if `condition` is not zero. No later operation has any effect.
     #[track_caller]
     pub fn stop_if<T: Element>(&self, condition: impl Into<Scalar<T>>, reason: u16) -> Result<()> {
-        let (condition, reason) = (condition.into().0, u32::from(reason) + 1);
-        self.push(&condition, Origin::here("stop_if"), |state, follows_host| {
+        let (mut condition, reason, origin) = (condition.into().0, u32::from(reason) + 1, Origin::here("stop_if"));
+        if let Value::Open(open) = &condition {
+            condition = Value::Number(open.read(origin)?);
+        }
+        self.push(&condition, origin, |state, follows_host| {
             // In a loop that is never replayed, a test that the host sees fail can go.
             if follows_host && matches!(condition, Value::Number(number) if number == 0.0) {
                 return None;
@@ -222,6 +225,7 @@ impl<'a> Runner<'a> {
             let cut = self.recorder(|recorder| recorder.cut);
             if cut.is_some() {
                 flush(self.queue)?;
+                super::sums::start_gathered(self.queue)?;
             } else {
                 let (trace, earlier) = self.recorder(|recorder| (recorder.take_trace(), recorder.held.take()));
                 if let Some(earlier) = earlier {

@@ -222,6 +222,7 @@ impl Trace {
                 let result = self.push_arithmetic(formula.op, &operands, origin)?;
                 self.var(&result, origin)
             }
+            Value::Open(open) => Ok(self.new_var(Role::Input, Err(open.read(origin)?))),
             Value::Failed(error) => Err(error.clone()),
         }
     }

@@ -1,9 +1,11 @@
 //! Numbers that stay on the device until the host asks.
 
+mod open;
 mod value;
 
 use std::{fmt, marker::PhantomData, ops};
 
+pub(crate) use open::Batch;
 pub(crate) use value::{Cell, Value};
 
 use crate::{Element, Result, ir::Arith, site::Origin};
@@ -147,6 +149,7 @@ impl<T: Element> fmt::Debug for Scalar<T> {
         match &self.0 {
             Value::Number(number) => write!(f, "Scalar({number:?})"),
             Value::Failed(error) => write!(f, "Scalar({error:?})"),
+            Value::Open(_) => f.write_str("Scalar(summed over ranks)"),
             Value::Cell(_) | Value::Formula(_) => f.write_str("Scalar(on the device)"),
         }
     }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use super::open::Open;
 use crate::{
     Error, Queue, Result,
     backend::runtime::{Buffer, Device, Mailbox, Region},
@@ -16,7 +17,7 @@ use crate::{
 
 /// A formula with more operations than this is evaluated by a kernel of its own. That bounds the kernels
 /// that a running sum in a loop makes.
-const LONGEST_FORMULA: usize = 8;
+pub(super) const LONGEST_FORMULA: usize = 8;
 
 #[derive(Clone)]
 pub(crate) enum Value {
@@ -24,6 +25,8 @@ pub(crate) enum Value {
     Cell(Arc<Cell>),
     /// Arithmetic that the kernel which uses it will do. At least one leaf is a cell.
     Formula(Arc<Formula>),
+    /// A sum over several ranks, or arithmetic on one. Its first use finishes it, on the host.
+    Open(Arc<Open>),
     /// Operators cannot return an error, so theirs waits here for the first use.
     Failed(Error),
 }
@@ -80,7 +83,7 @@ impl Value {
         match self {
             Self::Cell(cell) => Some(&cell.queue),
             Self::Formula(formula) => Some(&formula.queue),
-            Self::Number(_) | Self::Failed(_) => None,
+            Self::Number(_) | Self::Open(_) | Self::Failed(_) => None,
         }
     }
 
@@ -89,11 +92,12 @@ impl Value {
         operands.iter().find_map(|operand| operand.queue()).cloned().or_else(record::replayable_loop)
     }
 
-    /// An error unless a kernel on `device` can use the value.
+    /// An error unless a kernel on `device` can use the value. An open one is finished here.
     #[inline]
     pub fn expect_on(&self, device: &Device, origin: Origin) -> Result<()> {
         match self {
             Self::Number(_) => Ok(()),
+            Self::Open(open) => open.read(origin).map(drop),
             Self::Failed(error) => Err(error.clone()),
             _ => self.queue().map_or(Ok(()), |queue| device.expect_same(queue.device(), origin)),
         }
@@ -104,6 +108,9 @@ impl Value {
     }
 
     fn try_apply(op: Arith, operands: &[&Self], origin: Origin) -> Result<Self> {
+        if operands.iter().any(|operand| matches!(operand, Self::Open(_))) {
+            return Open::formula(op, operands, origin);
+        }
         let Some(queue) = &Self::queue_for(operands) else {
             return compute(op, operands.iter().copied(), origin).map(Self::Number);
         };
@@ -131,6 +138,7 @@ impl Value {
         match self {
             Self::Number(number) => visit(Err(*number)),
             Self::Cell(cell) => visit(Ok(cell)),
+            Self::Open(open) => visit(Err(open.read(Origin::here("sum over ranks"))?)),
             Self::Formula(formula) => return formula.operands.iter().try_for_each(|operand| operand.each_leaf(visit)),
             Self::Failed(error) => return Err(error.clone()),
         }
@@ -142,13 +150,14 @@ impl Value {
         match self {
             Self::Number(number) => Ok(*number),
             Self::Cell(cell) => cell.read(origin),
+            Self::Open(open) => open.read(origin),
             Self::Formula(formula) => compute(formula.op, formula.operands.iter(), origin),
             Self::Failed(error) => Err(error.clone()),
         }
     }
 }
 
-fn compute<'a>(op: Arith, operands: impl Iterator<Item = &'a Value>, origin: Origin) -> Result<f64> {
+pub(super) fn compute<'a>(op: Arith, operands: impl Iterator<Item = &'a Value>, origin: Origin) -> Result<f64> {
     let mut numbers = [0.0; 3];
     for (number, operand) in numbers.iter_mut().zip(operands) {
         *number = operand.read(origin)?;

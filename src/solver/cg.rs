@@ -6,6 +6,11 @@ use super::{
 };
 use crate::{Element, Result, Scalar};
 
+/// A negative definite matrix or preconditioner is as good as a positive one: only a change of sign is not.
+fn turns<T: Element>(now: &Scalar<T>, before: &Scalar<T>) -> Scalar<T> {
+    now.equal(T::default()).max(before.select(now / before, T::narrow(1.0)).less(T::default()))
+}
+
 pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: Run<'_, T>) -> Result<End> {
     let (queue, zero, one) = (x.queue().clone(), T::default(), T::narrow(1.0));
     let (mut p, mut q, mut z) = (r.zeros_like::<T>()?, r.zeros_like::<T>()?, r.zeros_like::<T>()?);
@@ -13,8 +18,6 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
         precondition(preconditioner, &r, &mut p)?;
         r.dot(&p)
     })?;
-    // A negative definite matrix or preconditioner is as good as a positive one: only a change of sign is not.
-    let turns = |now: &Scalar<T>, before: &Scalar<T>| now.equal(zero).max(before.select(now / before, one).less(zero));
     let mut last_curvature = Scalar::from(zero);
     control.repeat(&queue, |tests| {
         tests.stop_if(rho.equal(zero), Outcome::IndefinitePreconditioner)?;
@@ -32,6 +35,40 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
         tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
         p.axpby(one, &z, beta)?;
         (rho, last_curvature) = (next_rho, curvature);
+        Ok(())
+    })
+}
+
+/// After Chronopoulos and Gear: `A p` and `p . A p` come from recurrences, so that all sums are taken at one place.
+pub(super) fn run_with_one_reduction<T: Element>(run: Run<'_, T>) -> Result<End> {
+    let Run { a, preconditioner, mut x, mut r, control } = run;
+    let (queue, zero, one, work) = (x.queue().clone(), T::default(), T::narrow(1.0), || r.zeros_like::<T>());
+    // q is A p, and w is A z.
+    let (mut p, mut q, mut z, mut w) = (work()?, work()?, work()?, work()?);
+    let (mut rho, mut curvature) = queue.record(|| {
+        precondition(preconditioner, &r, &mut z)?;
+        apply(a, &z, &mut w)?;
+        Ok((r.dot(&z)?, w.dot(&z)?))
+    })?;
+    let (mut beta, mut last_curvature) = (Scalar::from(zero), Scalar::from(zero));
+    control.repeat(&queue, |tests| {
+        tests.stop_if(rho.equal(zero), Outcome::IndefinitePreconditioner)?;
+        tests.stop_if(curvature.not_finite(), Outcome::NotFinite)?;
+        tests.stop_if(turns(&curvature, &last_curvature), Outcome::IndefiniteMatrix)?;
+        let alpha = &rho / &curvature;
+        p.axpby(one, &z, &beta)?;
+        q.axpby(one, &w, &beta)?;
+        x.axpy(&alpha, &p)?;
+        r.axpy(-&alpha, &q)?;
+        precondition(preconditioner, &r, &mut z)?;
+        let (next_rho, square) = (r.dot(&z)?, r.dot(&r)?);
+        apply(a, &z, &mut w)?;
+        let along = w.dot(&z)?;
+        tests.check(&square.sqrt())?;
+        beta = &next_rho / &rho;
+        tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
+        last_curvature = curvature.evaluate()?;
+        (curvature, rho) = (along - &beta * &next_rho / alpha, next_rho);
         Ok(())
     })
 }

@@ -17,6 +17,9 @@ use crate::{
 pub enum Method {
     /// Conjugate gradients, for a symmetric definite matrix and preconditioner.
     Cg,
+    /// Conjugate gradients with one all-reduce in an iteration, not two, for one more vector. It pays on many
+    /// ranks, and may take a few more iterations at tight tolerances.
+    SingleReductionCg,
     /// For a symmetric matrix, definite or not, and a positive definite preconditioner.
     Minres,
     /// For any matrix, in constant memory. Preconditioned on the right.
@@ -195,6 +198,7 @@ impl<'a, T: Element> Solver<'a, T> {
             };
             let end = match self.method {
                 Method::Cg => cg::run(run)?,
+                Method::SingleReductionCg => cg::run_with_one_reduction(run)?,
                 Method::Minres => minres::run(run)?,
                 Method::BiCgStab => bicgstab::run(run)?,
                 Method::Gmres | Method::FlexibleGmres => {

@@ -81,7 +81,9 @@ pub(super) fn run<T: Element>(
             z: MultiVector::zeros_like(&x, if flexible { steps } else { 1 })?,
         }),
     };
-    let ahead = if queue.context().placement() == Placement::HostOnly { 1 } else { STEPS_AHEAD };
+    // All ranks must take the same steps, whatever their devices, and the host waits in each anyway.
+    let distributed = x.parts().layout.team().is_some();
+    let ahead = if distributed || queue.context().placement() == Placement::HostOnly { 1 } else { STEPS_AHEAD };
     let mut hessenberg = queue.zeros::<T>(ahead * (steps + 1))?;
     let mut small = LeastSquares { columns: Vec::new(), rotations: Vec::new(), rhs: vec![control.residual_norm] };
     let (mut outcome, mut plan) = (Outcome::IterationLimit, None);

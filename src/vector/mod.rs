@@ -17,7 +17,7 @@ use std::{
 
 pub use expression::Expr;
 pub use index_set::IndexSet;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, Pending, Team};
 pub use multi::{Columns, MultiVector};
 pub use ownership::{Exclusive, Owned, Readable, Shared, Writable};
 use ownership::{Parts, PartsMut};
@@ -81,6 +81,12 @@ impl Queue {
 impl<T: Element> Vector<T> {
     pub(crate) fn from_buffer(buffer: Buffer, queue: &Queue) -> Self {
         Self::wrap(Owned { buffer, queue: queue.clone(), layout: Layout::SERIAL })
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(crate) fn with_layout(mut self, layout: &Layout) -> Self {
+        self.data.layout = layout.clone();
+        self
     }
 
     pub(crate) fn buffer(&mut self) -> &mut Buffer {
@@ -212,6 +218,11 @@ impl<'a, T: Element> VectorRef<'a, T> {
 }
 
 impl<'a, T: Element> VectorMut<'a, T> {
+    #[cfg(feature = "mpi")]
+    pub(crate) fn over(view: crate::backend::runtime::ViewMut<'a>, queue: &'a Queue) -> Self {
+        Self::wrap(Exclusive(PartsMut { view, queue, layout: Layout::serial() }))
+    }
+
     /// As [`range_mut`](VectorBase::range_mut), for as long as this view's own borrow.
     pub fn into_range(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let bytes = bytes::<T>(range, self.len())?;

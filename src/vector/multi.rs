@@ -153,7 +153,7 @@ impl<'a, T: Element> Columns<'a, T> {
         out.expect_len(self.count(), origin)?;
         if x.queue().shared().reproducible {
             let columns = (0..self.count()).map(|index| self.column(index)).collect::<Result<Vec<_>>>()?;
-            let sums = x.view().with_layout(self.layout).dots(&columns)?;
+            let sums = x.queue().record(|| x.view().with_layout(self.layout).dots(&columns))?;
             return sums.iter().enumerate().try_for_each(|(index, sum)| out.range_mut(index..=index)?.fill(sum));
         }
         for first in (0..self.count()).step_by(Project::MAX_COLUMNS) {
@@ -162,12 +162,12 @@ impl<'a, T: Element> Columns<'a, T> {
             x.run(Code::Project, &columns.words(out.output(Mode::Write), x.input()), &[], origin)?;
         }
         let Some(team) = self.layout.team() else { return Ok(()) };
-        let sums = out.host_mut()?;
+        let sums = crate::ledger::expected(|| out.host_mut())?;
         let mut partials = vec![Partial::empty(Fold::Sum); sums.len()];
         partials.iter_mut().zip(&*sums).for_each(|(partial, sum)| partial.add(Fold::Sum, false, sum.widen(), 0.0));
-        team.all_reduce(&vec![Fold::Sum; sums.len()], &mut partials, origin)?;
-        sums.iter_mut().zip(partials).for_each(|(sum, partial)| *sum = T::narrow(partial.value(Fold::Sum)));
-        Ok(())
+        let totals = team.all_reduce(&vec![Fold::Sum; sums.len()], &partials)?()?;
+        sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
+        crate::ledger::expected(|| out.prefetch_device())
     }
 
     /// `y = a * (the sum of weights[j] * column j) + b * y`, in one pass. A zero `b` overwrites `y`, even NaN.

@@ -82,7 +82,11 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     #[track_caller]
     pub fn norm_max(&self) -> Result<Scalar<T::Real>> {
         let largest: Scalar<T::Real> = self.fold(Code::NormMax, None)?;
-        Ok(if self.is_empty() { largest.max(T::Real::default()) } else { largest })
+        Ok(if self.is_empty() || self.parts().layout.team().is_some() {
+            largest.max(T::Real::default())
+        } else {
+            largest
+        })
     }
 
     /// The 2-norm of `self[i] * weights[i]`.

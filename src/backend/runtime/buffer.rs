@@ -86,6 +86,12 @@ impl Buffer {
         Self(Arc::new(Storage::new(device, bytes, false)))
     }
 
+    /// A few bytes in one memory that both sides reach, whatever the placement. For so little, a kernel's
+    /// access over the bus is faster than a copy.
+    pub fn mapped(device: &Arc<Device>, bytes: usize) -> Self {
+        Self(Arc::new(Storage::blank(device, bytes, true, false, None)))
+    }
+
     /// A copy of `values`, which goes straight to the device.
     pub fn holding<T: Pod>(device: &Arc<Device>, values: &[T], origin: Origin) -> Result<Self> {
         let mut buffer = Self::zeros(device, values.len(), size_of::<T>())?;

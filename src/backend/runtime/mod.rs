@@ -11,6 +11,8 @@
 mod buffer;
 mod lane;
 mod mailbox;
+#[cfg(feature = "mpi")]
+mod network;
 mod pool;
 mod staging;
 mod storage;

@@ -63,7 +63,13 @@ pub(crate) struct Storage {
 pub(super) struct Adopted(Mutex<BTreeMap<Address, Address>>);
 
 impl Storage {
-    fn blank(device: &Arc<Device>, bytes: usize, aliased: bool, counted: bool, foreign: Option<Side>) -> Self {
+    pub(super) fn blank(
+        device: &Arc<Device>,
+        bytes: usize,
+        aliased: bool,
+        counted: bool,
+        foreign: Option<Side>,
+    ) -> Self {
         Self {
             device: device.clone(),
             bytes,

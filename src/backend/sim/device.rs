@@ -88,6 +88,11 @@ impl State {
 
     pub fn host_touches(&self, touch: Touch, origin: Origin) -> Result<()> {
         self.check_reach(Agent::Host, touch, origin)?;
+        self.follows_host(touch, origin)
+    }
+
+    /// An error unless the host has waited for all work that conflicts with `touch`.
+    pub fn follows_host(&self, touch: Touch, origin: Origin) -> Result<()> {
         match self.order.history.rival(touch, &self.order.host) {
             Some(rival) => Err(self.race(rival, format_args!("{} on the host", describe(touch, origin)))),
             None => Ok(()),

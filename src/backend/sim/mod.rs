@@ -164,6 +164,11 @@ impl Backend for Sim {
         self.device.checked(|state| state.host_touches(touch, origin))
     }
 
+    #[cfg(feature = "mpi")]
+    fn network_touches(&self, touch: Touch, origin: Origin) -> Result<()> {
+        self.device.checked(|state| state.follows_host(touch, origin))
+    }
+
     fn foreign_memory(&self, at: Address, bytes: usize, memory: Option<Memory>) {
         match memory {
             Some(memory) => self.device.state().memory.register(at, bytes, memory),

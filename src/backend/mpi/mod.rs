@@ -1,0 +1,173 @@
+//! The calls into MPI. Each transfer owns its buffers, and each wait ends if another rank reports a failure.
+
+mod agreement;
+mod collective;
+pub(crate) mod machine;
+mod messages;
+mod operation;
+mod views;
+
+use std::{
+    ffi::{CStr, c_int},
+    mem::MaybeUninit,
+    sync::{
+        Arc, OnceLock,
+        atomic::{
+            AtomicBool, AtomicU32,
+            Ordering::{Acquire, Relaxed},
+        },
+    },
+};
+
+pub(crate) use messages::{Flight, Message};
+use mpi::{Threading, ffi};
+use parking_lot::{Mutex, MutexGuard};
+pub use views::{ReceiveView, SendView};
+
+use crate::{Context, Error, ErrorKind, Result, dist::Ranks};
+
+/// The highest tag that every MPI accepts.
+const LAST_TAG: u32 = 32767;
+
+/// Our own duplicates of a caller's communicator.
+pub(crate) struct Comm {
+    data: ffi::MPI_Comm,
+    /// Carries agreements on failure, which must get through whatever is stuck on `data`.
+    control: ffi::MPI_Comm,
+    pub rank: usize,
+    pub size: usize,
+    /// The operations begun on `data`, which is the same number on all ranks while all is well.
+    begun: AtomicU32,
+    /// Some operation was left unfinished, so later ones could match the wrong messages.
+    broken: AtomicBool,
+    merging: collective::Merging,
+}
+
+// SAFETY: handles are plain names, and `enter` keeps each call within the thread level that MPI provides.
+unsafe impl Send for Comm {}
+// SAFETY: as above.
+unsafe impl Sync for Comm {}
+
+fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Mpi, message)
+}
+
+/// Permission to call MPI from this thread.
+fn enter() -> Result<MutexGuard<'static, ()>> {
+    static CALLS: Mutex<()> = Mutex::new(());
+    static ANY_THREAD: OnceLock<bool> = OnceLock::new();
+    thread_local! {
+        static MAY_CALL: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+    if mpi::environment::is_finalized() {
+        return Err(failure("MPI has been finalized"));
+    }
+    let guard = CALLS.lock();
+    if !MAY_CALL.get() {
+        if !mpi::environment::is_initialized() {
+            return Err(failure("MPI has not been initialized"));
+        }
+        // SAFETY: MPI is running, and any thread may ask this.
+        let is_main = unsafe { made("MPI_Is_thread_main", |flag| ffi::MPI_Is_thread_main(flag))? } != 0;
+        if !is_main && !*ANY_THREAD.get_or_init(|| mpi::environment::threading_support() >= Threading::Serialized) {
+            return Err(failure("only MPI's main thread may communicate, unless MPI_THREAD_SERIALIZED is provided"));
+        }
+        MAY_CALL.set(true);
+    }
+    Ok(guard)
+}
+
+fn check(call: &str, code: c_int) -> Result<()> {
+    if code == 0 {
+        return Ok(());
+    }
+    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: the buffer holds the longest text.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
+    Err(failure(format!("{call} failed: {text}")))
+}
+
+/// The result of a call that returns it through a pointer.
+///
+/// # Safety
+/// `make` sets the result whenever it succeeds.
+unsafe fn made<T>(call: &str, make: impl FnOnce(*mut T) -> c_int) -> Result<T> {
+    let mut result = MaybeUninit::uninit();
+    check(call, make(result.as_mut_ptr()))?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { result.assume_init() })
+}
+
+impl Comm {
+    /// Collective.
+    pub fn new(caller: &(impl mpi::traits::Communicator + ?Sized)) -> Result<Arc<Self>> {
+        // SAFETY: rsmpi's communicators are valid while MPI runs.
+        unsafe { Self::duplicate(|| caller.as_raw()) }
+    }
+
+    /// # Safety
+    /// While MPI runs, `caller` gives a communicator or `MPI_COMM_NULL`.
+    unsafe fn duplicate(caller: impl FnOnce() -> ffi::MPI_Comm) -> Result<Arc<Self>> {
+        let _calls = enter()?;
+        let caller = caller();
+        // SAFETY: the communicator is valid, and each call sets its result.
+        unsafe {
+            if caller == ffi::RSMPI_COMM_NULL {
+                return Err(Error::invalid("the communicator is MPI_COMM_NULL"));
+            }
+            if made("MPI_Comm_test_inter", |flag| ffi::MPI_Comm_test_inter(caller, flag))? != 0 {
+                return Err(Error::invalid("the communicator is an inter-communicator; merge it first"));
+            }
+            let data = made("MPI_Comm_dup", |new| ffi::MPI_Comm_dup(caller, new))?;
+            check("MPI_Comm_set_errhandler", ffi::MPI_Comm_set_errhandler(data, ffi::RSMPI_ERRORS_RETURN))?;
+            Ok(Arc::new(Self {
+                data,
+                control: made("MPI_Comm_dup", |new| ffi::MPI_Comm_dup(data, new))?,
+                rank: made("MPI_Comm_rank", |rank| ffi::MPI_Comm_rank(data, rank))? as usize,
+                size: made("MPI_Comm_size", |size| ffi::MPI_Comm_size(data, size))? as usize,
+                begun: AtomicU32::new(0),
+                broken: AtomicBool::new(false),
+                merging: collective::Merging::new()?,
+            }))
+        }
+    }
+
+    /// Counts an operation, and returns a tag that keeps its messages apart from those of others in flight.
+    pub fn begin(&self) -> Result<c_int> {
+        drop(enter()?);
+        if self.is_broken() {
+            return Err(failure("these ranks cannot communicate any more, as a failure left a transfer unfinished"));
+        }
+        Ok((self.begun.fetch_add(1, Relaxed) % (LAST_TAG + 1)) as c_int)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(Acquire)
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        // Freeing is collective, so a rank that may be alone here leaves the handles to MPI_Finalize.
+        let Some(_calls) = enter().ok().filter(|_| !self.is_broken() && !std::thread::panicking()) else { return };
+        // SAFETY: the handles are ours, and every operation on them keeps `self` alive until it has ended.
+        unsafe {
+            ffi::MPI_Comm_free(&mut self.data);
+            ffi::MPI_Comm_free(&mut self.control);
+            self.merging.free();
+        }
+    }
+}
+
+impl Ranks {
+    /// As [`new`](Self::new), from what `MPI_Comm_c2f` returns, which is an integer in every MPI.
+    ///
+    /// # Safety
+    /// `communicator` stands for a communicator of the MPI that this library was built with.
+    pub unsafe fn from_fortran(communicator: i32, context: &Context) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let comm = unsafe { Comm::duplicate(|| ffi::RSMPI_Comm_f2c(communicator))? };
+        Self::join(comm, Ok(context.clone()))
+    }
+}

@@ -1,0 +1,149 @@
+//! Requests in progress, with the memory that they use.
+
+use std::{
+    ffi::c_int,
+    sync::{Arc, atomic::Ordering::Release},
+    thread,
+};
+
+use mpi::ffi;
+use smallvec::SmallVec;
+
+use super::{Comm, enter, failure, made};
+use crate::Result;
+
+/// A wait polls this often before it lets other processes run, which matters when ranks share cores.
+const SPINS: u32 = 200;
+/// After that it looks for an alarm once in this many polls.
+const ALARM_EVERY: u32 = 256;
+/// MPI counts in `int`, so longer messages go in pieces of this many bytes.
+const PIECE: usize = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Receive,
+    Send,
+    Collective,
+}
+
+/// Dropping it waits. If it cannot be finished, `K` is leaked, since MPI may still touch it.
+pub(super) struct Operation<K> {
+    comm: Arc<Comm>,
+    requests: SmallVec<[ffi::MPI_Request; 8]>,
+    kinds: SmallVec<[Kind; 8]>,
+    kept: Option<K>,
+}
+
+// SAFETY: requests are plain names, used only after `enter`.
+unsafe impl<K: Send> Send for Operation<K> {}
+
+impl<K> Operation<K> {
+    /// `kept` owns the memory of the requests, which must not move with it.
+    pub fn new(comm: &Arc<Comm>, kept: K) -> Self {
+        Self { comm: comm.clone(), requests: SmallVec::new(), kinds: SmallVec::new(), kept: Some(kept) }
+    }
+
+    /// # Safety
+    /// `start` sets the request if it succeeds, and the request touches only what this operation keeps.
+    pub unsafe fn start(
+        &mut self,
+        (call, kind): (&str, Kind),
+        start: impl FnOnce(*mut ffi::MPI_Request) -> c_int,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let request = enter().and_then(|_calls| unsafe { made(call, start) }).inspect_err(|_| self.abandon())?;
+        self.requests.push(request);
+        self.kinds.push(kind);
+        Ok(())
+    }
+
+    /// Sends or receives `bytes` at `at`.
+    ///
+    /// # Safety
+    /// This operation keeps that memory, and nothing else makes a conflicting access until it has ended.
+    pub unsafe fn transfer(&mut self, kind: Kind, at: usize, bytes: usize, rank: usize, tag: c_int) -> Result<()> {
+        let (comm, rank) = (self.comm.data, rank as c_int);
+        for offset in (0..bytes).step_by(PIECE) {
+            let (at, count) = ((at + offset) as *mut _, PIECE.min(bytes - offset) as c_int);
+            // SAFETY: the caller's promise.
+            unsafe {
+                let byte = ffi::RSMPI_UINT8_T;
+                match kind {
+                    Kind::Send => {
+                        self.start(("MPI_Isend", kind), |to| ffi::MPI_Isend(at, count, byte, rank, tag, comm, to))
+                    }
+                    _ => self.start(("MPI_Irecv", kind), |to| ffi::MPI_Irecv(at, count, byte, rank, tag, comm, to)),
+                }?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&mut self) -> Result<bool> {
+        let _calls = enter()?;
+        let (count, requests) = (self.requests.len() as c_int, self.requests.as_mut_ptr());
+        // SAFETY: the requests are ours.
+        let done =
+            unsafe { made("a transfer", |done| ffi::MPI_Testall(count, requests, done, ffi::RSMPI_STATUSES_IGNORE)) }?;
+        if done != 0 {
+            self.requests.clear();
+        }
+        Ok(done != 0)
+    }
+
+    /// Waits for all requests, and gives back their memory.
+    pub fn finish(mut self) -> Result<K> {
+        self.wait()?;
+        self.kept.take().ok_or_else(|| failure("the transfer was abandoned"))
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        let mut polls = 0u32;
+        let mut poll = || {
+            while !self.is_done()? {
+                polls = polls.wrapping_add(1);
+                if polls > SPINS {
+                    thread::yield_now();
+                    if polls.is_multiple_of(ALARM_EVERY) {
+                        self.comm.expect_no_alarm()?;
+                    }
+                }
+            }
+            Ok(())
+        };
+        poll().inspect_err(|_| self.abandon())
+    }
+
+    /// Stops MPI from writing to vectors, and lets go of the rest.
+    fn abandon(&mut self) {
+        self.comm.broken.store(true, Release);
+        std::mem::forget(self.kept.take());
+        let (requests, Ok(_calls)) = (std::mem::take(&mut self.requests), enter()) else { return };
+        for (mut request, kind) in requests.into_iter().zip(&self.kinds) {
+            // SAFETY: the requests are ours. A cancelled receive ends whatever other ranks do.
+            unsafe {
+                match kind {
+                    _ if request == ffi::RSMPI_REQUEST_NULL => {}
+                    Kind::Receive => {
+                        ffi::MPI_Cancel(&mut request);
+                        ffi::MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE);
+                    }
+                    Kind::Send => _ = ffi::MPI_Request_free(&mut request),
+                    // MPI has no way to withdraw one.
+                    Kind::Collective => {}
+                }
+            }
+        }
+    }
+}
+
+impl<K> Drop for Operation<K> {
+    fn drop(&mut self) {
+        match self.requests.is_empty() {
+            true => {}
+            false if thread::panicking() || self.comm.is_broken() => self.abandon(),
+            // A failure marks the communicator, whose next use reports it.
+            false => _ = self.wait(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A rank's rows of a square sparse matrix, on the host.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use super::{Ranks, index_map::Partition};
+use crate::{CsrMatrix, Element, Error, Result};
+
+/// This rank's rows of a square sparse matrix, in host memory: what a [`DistMatrix`](super::DistMatrix) is
+/// made from. Rank 0 has the first rows, rank 1 the next, and so on.
+pub struct DistCsr<T> {
+    pub(super) partition: Arc<Partition>,
+    /// Its columns keep their global order: the ghosts below this rank's range, that range, the other ghosts.
+    pub(super) local: CsrMatrix<T>,
+    /// The columns of other ranks that these rows name, ascending.
+    pub(super) ghosts: Vec<u64>,
+}
+
+/// Numbers a rank's columns in global order.
+struct Numbering {
+    own: Range<u64>,
+    ghosts: Vec<u64>,
+    below: usize,
+}
+
+impl Numbering {
+    fn new(partition: &Partition, columns: impl Iterator<Item = u64>) -> Result<Self> {
+        let (own, total) = (partition.range(), partition.total());
+        let mut ghosts: Vec<u64> = columns.filter(|column| !own.contains(column)).collect();
+        ghosts.sort_unstable();
+        ghosts.dedup();
+        ghosts.shrink_to_fit();
+        match ghosts.last() {
+            Some(&column) if column >= total => Err(outside("column", column, total)),
+            _ => Ok(Self { below: ghosts.partition_point(|ghost| *ghost < own.start), own, ghosts }),
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.ghosts.len() + (self.own.end - self.own.start) as usize
+    }
+
+    fn local(&self, column: u64) -> usize {
+        let before = if self.own.contains(&column) { self.below } else { self.ghosts.partition_point(|g| *g < column) };
+        before + (column.clamp(self.own.start, self.own.end) - self.own.start) as usize
+    }
+}
+
+fn outside(what: &str, index: u64, total: u64) -> Error {
+    Error::invalid(format!("{what} {index} is outside a {total} by {total} matrix; indices count from 0"))
+}
+
+impl<T: Element> DistCsr<T> {
+    /// Collective. This rank's row `i` has the entries `row_starts[i]..row_starts[i + 1]`, in any order, with
+    /// global column indices. Entries given twice are summed.
+    pub fn new(ranks: &Ranks, row_starts: &[usize], columns: &[u64], values: &[T]) -> Result<Self> {
+        let partition = Partition::new(ranks, row_starts.len().saturating_sub(1), 1)?;
+        ranks.agree(Numbering::new(&partition, columns.iter().copied()).and_then(|numbering| {
+            let columns: Vec<usize> = columns.iter().map(|column| numbering.local(*column)).collect();
+            let local = CsrMatrix::new(partition.owned(), numbering.len(), row_starts, &columns, values)?;
+            Ok(Self { partition, local, ghosts: numbering.ghosts })
+        }))
+    }
+
+    /// Collective. From global (row, column, value), where this rank owns `owned_rows` rows. A triplet for
+    /// another rank's row is sent there. Duplicates are summed by rank, and within a rank in the order given.
+    pub fn from_triplets(
+        ranks: &Ranks,
+        owned_rows: usize,
+        triplets: impl IntoIterator<Item = (u64, u64, T)>,
+    ) -> Result<Self> {
+        let partition = Partition::new(ranks, owned_rows, 1)?;
+        let (mut lists, total) = (vec![Vec::new(); ranks.size()], partition.total());
+        ranks.agree(triplets.into_iter().try_for_each(|(row, column, value)| {
+            let (owner, row) =
+                if row < total { partition.locate(row) } else { return Err(outside("row", row, total)) };
+            lists[owner].try_reserve(1).map_err(crate::sparse::assemble::out_of_memory)?;
+            lists[owner].push([row as u64, column, value.widen().to_bits()]);
+            Ok(())
+        }))?;
+        ranks.agree(ranks.comm().all_to_all(lists).and_then(|lists| {
+            let numbering = Numbering::new(&partition, lists.iter().flatten().map(|[_, column, _]| *column))?;
+            let unpack = |[row, column, bits]: [u64; 3]| {
+                (row as usize, numbering.local(column), T::narrow(f64::from_bits(bits)))
+            };
+            let local = CsrMatrix::from_triplets(owned_rows, numbering.len(), lists.into_iter().flatten().map(unpack))?;
+            Ok(Self { partition, local, ghosts: numbering.ghosts })
+        }))
+    }
+
+    /// Collective. Gives each rank its [share](Ranks::share) of the rows of rank 0's `matrix`, one rank at a
+    /// time. What other ranks pass is ignored.
+    pub fn scatter(ranks: &Ranks, matrix: Option<&CsrMatrix<T>>) -> Result<Self> {
+        let matrix = ranks.agree(match matrix {
+            _ if ranks.rank() > 0 => Ok(None),
+            Some(matrix) if matrix.rows() == matrix.columns() => Ok(Some(matrix)),
+            Some(matrix) => {
+                Err(Error::invalid(format!("the matrix is {} by {}, not square", matrix.rows(), matrix.columns())))
+            }
+            None => Err(Error::invalid("there is no matrix to scatter")),
+        })?;
+        let rows_of = |rank: usize| {
+            let share = ranks.share_of(rank, matrix.map_or(0, CsrMatrix::rows) as u64);
+            matrix.into_iter().flat_map(move |matrix| share.clone().map(|row| matrix.row_slices(row as usize)))
+        };
+        let lens = ranks.deal(|rank| rows_of(rank).map(|(columns, _)| columns.len()).collect())?;
+        let columns: Vec<u32> = ranks.deal(|rank| rows_of(rank).flat_map(|(columns, _)| columns).copied().collect())?;
+        let values = ranks.deal(|rank| rows_of(rank).flat_map(|(_, values)| values).copied().collect())?;
+        let mut starts = vec![0];
+        lens.into_iter().for_each(|len: usize| starts.push(starts[starts.len() - 1] + len));
+        Self::new(ranks, &starts, &columns.into_iter().map(u64::from).collect::<Vec<_>>(), &values)
+    }
+
+    /// The global indices of this rank's rows.
+    pub fn owned_range(&self) -> Range<u64> {
+        self.partition.range()
+    }
+
+    /// The local columns that this rank owns.
+    pub(super) fn own_columns(&self) -> Range<usize> {
+        let below = self.ghosts.partition_point(|ghost| *ghost < self.owned_range().start);
+        below..below + self.local.rows()
+    }
+
+    /// The entries whose row and column are both this rank's, with local indices: what a block
+    /// preconditioner is made from.
+    pub fn diagonal_block(&self) -> Result<CsrMatrix<T>> {
+        let own = &self.own_columns();
+        let of_row = |row: usize| {
+            let entries = self.local.row(row).filter(|(column, _)| own.contains(column));
+            entries.map(move |(column, value)| (row, column - own.start, value))
+        };
+        CsrMatrix::from_triplets(own.len(), own.len(), (0..own.len()).flat_map(of_row))
+    }
+}
+
+impl<T: Element> fmt::Debug for DistCsr<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DistCsr(rows {:?} of {})", self.owned_range(), self.partition.total())
+    }
+}

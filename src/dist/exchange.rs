@@ -1,0 +1,238 @@
+//! One exchange, step by step: pack, post, wait, unpack.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{
+    Route,
+    halo::{End, Halo},
+};
+use crate::{
+    Element, Queue, Result, VectorMut, VectorRef,
+    backend::{
+        mpi::{Flight, Message},
+        runtime::{Buffer, View},
+    },
+    coherence::{Mode, Side},
+    ledger,
+    record::{self, Cut},
+    site::{Origin, Site},
+};
+
+/// Up to this many bytes, kernels read and write the staging buffers themselves, which saves two copies'
+/// latency. Above it a copy engine does, beside the kernels.
+const MAPPED_BYTES: usize = 256 << 10;
+
+/// How a reverse exchange puts ghosts into their owner's entry. They are taken in the order of their ranks,
+/// so the result has the same bits on every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Combine {
+    /// Adds them to it.
+    Add,
+    /// Replaces it. Of several ghosts, that of the highest rank wins.
+    Insert,
+    /// Keeps the least, or NaN if any is.
+    Min,
+    /// Keeps the greatest, or NaN if any is.
+    Max,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    Forward,
+    Reverse(Combine),
+}
+
+/// From `post` to `wait`, whoever holds this keeps writers from the source and everyone from the ghosts.
+pub(super) struct Exchange {
+    direction: Direction,
+    /// How many vectors share the messages.
+    width: usize,
+    tag: i32,
+    flight: Option<Flight>,
+    /// None where MPI works on the vector itself.
+    outgoing: Option<Buffer>,
+    incoming: Option<Buffer>,
+    origin: Origin,
+}
+
+impl Halo {
+    /// The end that sends, and the end that receives.
+    fn ends(&self, direction: Direction) -> [&End; 2] {
+        if direction == Direction::Forward { [&self.owned, &self.ghosts] } else { [&self.ghosts, &self.owned] }
+    }
+
+    fn side(&self) -> Side {
+        if self.route == Route::Device { Side::Device } else { Side::Host }
+    }
+
+    fn buffer(&self, bytes: usize) -> Result<Buffer> {
+        let (device, mut spare) = (self.ranks.context().queue().device(), self.spare.lock());
+        match spare.iter().position(|buffer| buffer.view().region().bytes() == bytes) {
+            Some(index) => Ok(spare.remove(index)),
+            None if self.route == Route::Staged && bytes <= MAPPED_BYTES => Ok(Buffer::mapped(device, bytes)),
+            None => Buffer::zeros(device, bytes, 1),
+        }
+    }
+}
+
+impl Exchange {
+    /// Queues the packing of `sources`.
+    pub fn pack<T: Element>(
+        halo: &Halo,
+        direction: Direction,
+        sources: &[VectorRef<'_, T>],
+        origin: Origin,
+    ) -> Result<Self> {
+        let ([from, to], width, queue) = (halo.ends(direction), sources.len(), sources[0].queue());
+        sources.iter().try_for_each(|source| halo.expect(from, *source, origin))?;
+        let in_place = width == 1 && halo.route != Route::Staged;
+        let buffer = |end: &End, allowed: bool| {
+            let needed = !(end.peers.is_empty() || (in_place && allowed && end.runs.is_some()));
+            needed.then(|| halo.buffer(width * end.positions.len() * size_of::<T>())).transpose()
+        };
+        let incoming = buffer(to, direction == Direction::Forward && !record::may_have_stopped(queue))?;
+        let mut outgoing = buffer(from, true)?;
+        if let Some(buffer) = &mut outgoing {
+            let mut message = VectorMut::over(buffer.view_mut(), queue);
+            if let [source] = sources {
+                from.positions.pack(*source, message)?;
+            } else {
+                let (places, mut packed) =
+                    (from.interleaving(halo.ranks.context(), width)?, queue.zeros(from.positions.len())?);
+                for (source, places) in sources.iter().zip(&*places) {
+                    from.positions.pack(*source, packed.view_mut())?;
+                    places.unpack(packed.view(), Combine::Insert, message.view_mut())?;
+                }
+            }
+        }
+        Ok(Self { direction, width, tag: halo.ranks.comm().begin()?, flight: None, outgoing, incoming, origin })
+    }
+
+    /// The receives, then the sends, with all recorded work run. `target` is needed only going forward.
+    fn messages<'a, T: Element>(
+        &'a self,
+        halo: &Halo,
+        source: &'a VectorRef<'_, T>,
+        target: Option<View<'a>>,
+    ) -> Result<SmallVec<[Message<'a>; 8]>> {
+        let ([from, to], mut messages) = (halo.ends(self.direction), SmallVec::<[Message<'a>; 8]>::new());
+        let ends =
+            [(to, &self.incoming, target, Mode::Write), (from, &self.outgoing, Some(source.parts().view), Mode::Read)];
+        for (end, buffer, vector, mode) in ends {
+            let mut add = |rank: usize, view: View<'a>, part: &Range<usize>| {
+                let size = self.width * size_of::<T>();
+                messages.push((rank, (view.part(part.start * size..part.end * size).region(), mode)));
+            };
+            match (buffer, vector.zip(end.runs.as_ref())) {
+                (Some(buffer), _) => end.peers.iter().for_each(|(rank, part)| add(*rank, buffer.view(), part)),
+                (_, Some((view, runs))) => {
+                    end.peers.iter().zip(runs).for_each(|((rank, _), run)| add(*rank, view, run))
+                }
+                (None, None) => debug_assert!(end.peers.is_empty()),
+            }
+        }
+        // A rank without neighbours cuts too, so that a loop calls its body equally often on all.
+        if !source.queue().shared().recordings.is_idle() && (halo.ranks.size() > 1 || !messages.is_empty()) {
+            let uses: SmallVec<[_; 8]> = messages.iter().map(|(_, memory)| *memory).collect();
+            record::interrupt(source.queue(), &uses, Cut::Host, self.origin)?;
+        }
+        Ok(messages)
+    }
+
+    /// Waits for the pack and for older readers of what is received into, and posts the messages.
+    pub fn post<T: Element>(&mut self, halo: &Halo, source: VectorRef<'_, T>, target: Option<View<'_>>) -> Result<()> {
+        let messages = self.messages(halo, &source, target)?;
+        let flight = Flight::post(halo.ranks.comm(), self.tag, &messages, (source.queue(), halo.side()), self.origin)?;
+        drop(messages);
+        self.flight = Some(flight);
+        Ok(())
+    }
+
+    /// Posts the messages and runs `work`. A GPU gets that work first, so that it is busy while the host
+    /// waits for the pack and MPI moves the data.
+    fn post_beside<T: Element, R>(
+        &mut self,
+        halo: &Halo,
+        (source, target): (VectorRef<'_, T>, Option<View<'_>>),
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let (queue, work) = (source.queue(), || (Site::unattributed(), work()).1);
+        if queue.lane().is_none() {
+            self.post(halo, source, target)?;
+            return work();
+        }
+        let messages = self.messages(halo, &source, target)?;
+        queue.device().announce(queue.lane(), messages.iter().map(|(_, memory)| *memory), halo.side(), self.origin)?;
+        drop(messages);
+        let result = work()?;
+        self.post(halo, source, target).map(|()| result)
+    }
+
+    /// Waits for the messages, and queues the unpacking of vector `index`.
+    pub fn finish<T: Element>(&mut self, halo: &Halo, index: usize, target: VectorMut<'_, T>) -> Result<()> {
+        let (to, queue): (_, Queue) = (halo.ends(self.direction)[1], target.queue().clone());
+        if !to.peers.is_empty() || halo.ranks.size() > 1 {
+            record::interrupt(&queue, &[], Cut::Host, self.origin)?;
+        }
+        self.flight
+            .take()
+            .map_or(Ok(()), Flight::finish)
+            .inspect_err(|_| (self.outgoing, self.incoming) = (None, None))?;
+        let Some(buffer) = &mut self.incoming else { return Ok(()) };
+        ledger::expected(|| buffer.view().prefetch(Side::Device, queue.lane(), self.origin))?;
+        let message = VectorMut::over(buffer.view_mut(), &queue).into_ref();
+        let how = if let Direction::Reverse(how) = self.direction { how } else { Combine::Insert };
+        if self.width == 1 {
+            return to.positions.unpack(message, how, target);
+        }
+        let mut packed = queue.zeros(to.positions.len())?;
+        to.interleaving(halo.ranks.context(), self.width)?[index].pack(message, packed.view_mut())?;
+        to.positions.unpack(packed.view(), how, target)
+    }
+
+    /// Keeps the buffers of a finished exchange for the next.
+    pub fn recycle(self, halo: &Halo) {
+        if self.flight.is_none() && (self.incoming.is_some() || self.outgoing.is_some()) {
+            halo.spare.lock().extend(self.incoming.into_iter().chain(self.outgoing));
+        }
+    }
+}
+
+/// Sets `ghosts` from their owners, and runs `work` meanwhile.
+#[track_caller]
+pub(super) fn forward<T: Element, R>(
+    halo: &Halo,
+    owned: VectorRef<'_, T>,
+    ghosts: VectorMut<'_, T>,
+    work: impl FnOnce() -> Result<R>,
+) -> Result<R> {
+    let origin = Origin::here("forward exchange");
+    let _attributed = origin.site.attribute();
+    halo.expect(&halo.ghosts, ghosts.view(), origin)?;
+    let mut exchange = Exchange::pack(halo, Direction::Forward, &[owned], origin)?;
+    let result = exchange.post_beside(halo, (owned, Some(ghosts.parts().view)), work)?;
+    exchange.finish(halo, 0, ghosts)?;
+    exchange.recycle(halo);
+    Ok(result)
+}
+
+/// Combines `ghosts` into their owners, after `work`, which runs while they travel.
+#[track_caller]
+pub(super) fn reverse<T: Element, R>(
+    halo: &Halo,
+    (ghosts, mut owned): (VectorRef<'_, T>, VectorMut<'_, T>),
+    how: Combine,
+    work: impl FnOnce(VectorMut<'_, T>) -> Result<R>,
+) -> Result<R> {
+    let origin = Origin::here("reverse exchange");
+    let _attributed = origin.site.attribute();
+    halo.expect(&halo.owned, owned.view(), origin)?;
+    let mut exchange = Exchange::pack(halo, Direction::Reverse(how), &[ghosts], origin)?;
+    let result = exchange.post_beside(halo, (ghosts, None), || work(owned.view_mut()))?;
+    exchange.finish(halo, 0, owned)?;
+    exchange.recycle(halo);
+    Ok(result)
+}

@@ -1,0 +1,179 @@
+//! Who sends which entries to whom, and by which route.
+
+use std::{ops::Range, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{Combine, Ranks, Route, exchange, index_map::Partition};
+use crate::{
+    Context, Element, Error, IndexSet, Result, VectorMut, VectorRef, backend::runtime::Buffer, queue::template::Code,
+    site::Origin,
+};
+
+/// Positions in a vector, which are copied as one block if they follow each other.
+pub(super) struct Positions {
+    set: IndexSet,
+    run: Option<Range<usize>>,
+}
+
+fn as_run(positions: &[usize]) -> Option<Range<usize>> {
+    let first = positions.first().copied().unwrap_or_default();
+    Some(first..first + positions.len()).filter(|run| positions.iter().copied().eq(run.clone()))
+}
+
+impl Positions {
+    pub fn new(context: &Context, positions: &[usize], bound: usize) -> Result<Self> {
+        Ok(Self { set: IndexSet::new(context, positions, bound)?, run: as_run(positions) })
+    }
+
+    pub fn len(&self) -> usize {
+        self.set.len()
+    }
+
+    /// The length of the vectors that they lie in.
+    pub fn bound(&self) -> usize {
+        self.set.bound()
+    }
+
+    pub fn pack<T: Element>(&self, whole: VectorRef<'_, T>, mut packed: VectorMut<'_, T>) -> Result<()> {
+        match &self.run {
+            Some(run) => packed.copy_from(&whole.range(run.clone())?),
+            None => packed.gather(&whole, &self.set),
+        }
+    }
+
+    pub fn unpack<T: Element>(
+        &self,
+        packed: VectorRef<'_, T>,
+        how: Combine,
+        mut whole: VectorMut<'_, T>,
+    ) -> Result<()> {
+        let code = match (how, self.run.clone()) {
+            (Combine::Insert, Some(run)) => return whole.range_mut(run)?.copy_from(&packed),
+            (Combine::Add, Some(run)) => return whole.range_mut(run)?.axpy(T::narrow(1.0), &packed),
+            (Combine::Insert, None) => Code::Scatter,
+            (Combine::Add, None) => Code::ScatterAdd,
+            (Combine::Min, _) => Code::ScatterMin,
+            (Combine::Max, _) => Code::ScatterMax,
+        };
+        whole.scatter_with(code, &packed, &self.set)
+    }
+}
+
+/// This rank's end of the messages in one direction: its owned entries that others need, or its ghosts.
+pub(super) struct End {
+    /// By rank, then in the order of the message.
+    pub positions: Positions,
+    /// Each other rank, and its part of the positions.
+    pub peers: Vec<(usize, Range<usize>)>,
+    /// For each peer its range of the vector, if every message is such a range and needs no packing.
+    pub runs: Option<Vec<Range<usize>>>,
+    interleavings: Mutex<FxHashMap<usize, Arc<[Positions]>>>,
+}
+
+impl End {
+    /// `lists` are the positions of blocks, for each rank.
+    fn new(context: &Context, lists: &[Vec<usize>], block: usize, bound: usize) -> Result<Self> {
+        let (mut positions, mut peers) = (Vec::new(), Vec::new());
+        for (rank, list) in lists.iter().enumerate().filter(|(_, list)| !list.is_empty()) {
+            peers.push((rank, positions.len()..positions.len() + list.len() * block));
+            positions.extend(list.iter().flat_map(|position| position * block..(position + 1) * block));
+        }
+        let runs = peers.iter().map(|(_, part)| as_run(&positions[part.clone()])).collect();
+        let positions = Positions::new(context, &positions, bound * block)?;
+        Ok(Self { positions, peers, runs, interleavings: Mutex::default() })
+    }
+
+    /// Where the packed entries of each of `width` vectors lie, when each peer's message holds all of them.
+    pub fn interleaving(&self, context: &Context, width: usize) -> Result<Arc<[Positions]>> {
+        let mut known = self.interleavings.lock();
+        if let Some(places) = known.get(&width) {
+            return Ok(places.clone());
+        }
+        let of_vector = |index: usize| {
+            let place = |part: &Range<usize>| (part.start * width + index * part.len()..).take(part.len());
+            let places: Vec<usize> = self.peers.iter().flat_map(|(_, part)| place(part)).collect();
+            Positions::new(context, &places, width * self.positions.len())
+        };
+        let places: Arc<[Positions]> = crate::ledger::expected(|| (0..width).map(of_vector).collect::<Result<_>>())?;
+        known.insert(width, places.clone());
+        Ok(places)
+    }
+}
+
+pub(super) struct Halo {
+    pub ranks: Ranks,
+    pub owned: End,
+    pub ghosts: End,
+    pub route: Route,
+    /// Message buffers that no exchange uses.
+    pub spare: Mutex<Vec<Buffer>>,
+}
+
+impl Halo {
+    /// Collective. `ghosts` are valid global block indices, each with its position among `bound` blocks.
+    pub fn new(partition: &Partition, ghosts: impl Iterator<Item = (u64, usize)>, bound: usize) -> Result<Self> {
+        let Partition { ranks, block, .. } = partition;
+        let (mut wanted, mut places) = (vec![Vec::new(); ranks.size()], vec![Vec::new(); ranks.size()]);
+        for (index, position) in ghosts {
+            let (owner, offset) = partition.locate(index);
+            wanted[owner].push(offset);
+            places[owner].push(position);
+        }
+        let halo = ranks.agree(ranks.communicator()?.all_to_all(wanted).and_then(|asked| {
+            Ok(Self {
+                ranks: ranks.clone(),
+                owned: End::new(ranks.context(), &asked, *block, partition.owned())?,
+                ghosts: End::new(ranks.context(), &places, *block, bound)?,
+                route: ranks.routes()[0],
+                spare: Mutex::default(),
+            })
+        }))?;
+        if ranks.comm().all_gather(ranks.routes().len())?.iter().all(|routes| *routes == 1) {
+            return Ok(halo);
+        }
+        ranks.agree(halo.with_fastest_route())
+    }
+
+    /// Times each route on these very messages. Which wins depends on their size, on the network, and on
+    /// whether the neighbours share the node, so no table would do.
+    fn with_fastest_route(mut self) -> Result<Self> {
+        /// The first rounds compile kernels and make connections.
+        const WARM_UP: usize = 2;
+        const ROUNDS: usize = 5;
+        let ranks = self.ranks.clone();
+        let (context, routes) = (ranks.context(), ranks.routes());
+        let mut owned = context.zeros::<f64>(self.owned.positions.bound())?;
+        let mut ghosts = context.zeros::<f64>(self.ghosts.positions.bound())?;
+        owned.fill(0.0)?;
+        let (candidates, mut seconds) = ([routes[0], routes[routes.len() - 1]], [f64::INFINITY; 2]);
+        for (route, least) in candidates.into_iter().zip(&mut seconds) {
+            self.route = route;
+            for round in 0..WARM_UP + ROUNDS {
+                let start = Instant::now();
+                exchange::forward(&self, owned.view(), ghosts.view_mut(), || Ok(()))?;
+                crate::ledger::expected(|| context.queue().wait())?;
+                if round >= WARM_UP {
+                    *least = least.min(start.elapsed().as_secs_f64());
+                }
+            }
+            self.spare.get_mut().clear();
+        }
+        let all = ranks.comm().all_gather(seconds)?;
+        let slowest = |candidate: usize| all.iter().map(|seconds| seconds[candidate]).fold(0.0, f64::max);
+        self.route = candidates[usize::from(slowest(1) < slowest(0))];
+        Ok(self)
+    }
+
+    /// An error unless a vector has the context and the length of `end`.
+    pub fn expect<T: Element>(&self, end: &End, vector: VectorRef<'_, T>, origin: Origin) -> Result<()> {
+        self.ranks.context().queue().device().expect_same(&vector.parts().view.region().storage.device, origin)?;
+        let (wanted, found, Origin { what, site }) = (end.positions.bound(), vector.len(), origin);
+        if wanted == found {
+            return Ok(());
+        }
+        let part = if std::ptr::eq(end, &self.owned) { "owned" } else { "ghost" };
+        Err(Error::mismatch(format!("{what} at {site} needs {wanted} {part} entries, but the vector has {found}")))
+    }
+}

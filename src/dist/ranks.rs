@@ -1,0 +1,160 @@
+//! A communicator with each rank's device.
+
+use std::{env, fmt, ops::Range, sync::Arc};
+
+use bytemuck::Pod;
+use mpi::traits::Communicator;
+
+use super::{Route, support::Routes};
+use crate::{
+    Context, ContextBuilder, Element, Error, Readable, Result, VectorBase,
+    backend::mpi::{Comm, machine},
+    record::{self, Cut},
+    site::Origin,
+};
+
+/// The ranks of a communicator, each with its [`Context`].
+///
+/// It works on duplicates of the communicator, so its messages never match yours. It neither starts nor ends
+/// MPI; after `MPI_Finalize` every use is an error, and dropping it is quiet. Clones are the same ranks.
+#[derive(Clone)]
+pub struct Ranks {
+    comm: Arc<Comm>,
+    context: Context,
+    routes: Routes,
+}
+
+impl Ranks {
+    /// Collective. Joins contexts that are already open. Their devices may differ from rank to rank.
+    pub fn new(communicator: &(impl Communicator + ?Sized), context: &Context) -> Result<Self> {
+        Self::join(Comm::new(communicator)?, Ok(context.clone()))
+    }
+
+    /// Collective. Opens a context on each rank. Unless `options` name a device's number, the ranks of a node
+    /// take its GPUs in turn; unless they give a number of threads, the ranks share the node's cores.
+    pub fn open(communicator: &(impl Communicator + ?Sized), options: ContextBuilder) -> Result<Self> {
+        let comm = Comm::new(communicator)?;
+        let (rank_on_node, threads) = comm.place_on_node()?;
+        Self::join(comm, options.sharing_a_node(rank_on_node, threads).open())
+    }
+
+    pub(crate) fn join(comm: Arc<Comm>, context: Result<Context>) -> Result<Self> {
+        let joined = context.and_then(|context| {
+            let is_gpu = ["cuda", "hip"].iter().any(|vendor| context.device().starts_with(vendor));
+            let routes =
+                Routes::new(context.placement(), is_gpu.then(|| machine::clues(context.device())).transpose()?);
+            let ranks = Self { comm: comm.clone(), context, routes };
+            match env::var("AMBIVEC_MPI_ROUTE").ok().filter(|name| !name.is_empty() && name != "auto") {
+                Some(name) => name.parse().and_then(|route| ranks.with_route(route)),
+                None => Ok(ranks),
+            }
+            .map_err(|error| error.during("AMBIVEC_MPI_ROUTE"))
+        });
+        comm.agree(joined.as_ref().err())?;
+        let ranks = joined?;
+        let modes = comm.all_gather(u8::from(ranks.context.is_reproducible()))?;
+        if modes.contains(&0) && modes.contains(&1) {
+            return Err(Error::mismatch("the contexts of some ranks are reproducible, and those of others are not"));
+        }
+        Ok(ranks)
+    }
+
+    /// The same ranks, whose new index maps and matrices take `route` on this rank. `AMBIVEC_MPI_ROUTE` does
+    /// the same. Where MPI does not say whether it is GPU-aware, forcing [`Route::Device`] vouches that it is.
+    pub fn with_route(&self, route: Route) -> Result<Self> {
+        Ok(Self { routes: self.routes.forced(route)?, ..self.clone() })
+    }
+
+    /// The routes that this rank may take. If there are several, each index map times them and keeps the best.
+    pub fn routes(&self) -> &[Route] {
+        self.routes.open
+    }
+
+    /// Why those are the routes.
+    pub fn routes_reason(&self) -> &str {
+        &self.routes.reason
+    }
+
+    /// This rank's number, from zero.
+    pub fn rank(&self) -> usize {
+        self.comm.rank
+    }
+
+    /// How many ranks there are.
+    pub fn size(&self) -> usize {
+        self.comm.size
+    }
+
+    /// This rank's context.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// This rank's part, when `len` things are dealt out in order and as evenly as can be.
+    pub fn share(&self, len: u64) -> Range<u64> {
+        self.share_of(self.rank(), len)
+    }
+
+    pub(super) fn share_of(&self, rank: usize, len: u64) -> Range<u64> {
+        let start = |rank: usize| (u128::from(len) * rank as u128 / self.size() as u128) as u64;
+        start(rank)..start(rank + 1)
+    }
+
+    /// Collective. Returns `result` if all ranks have succeeded, and else the same error on all: that of the
+    /// lowest rank that failed, with its number.
+    ///
+    /// Wrap it around any stretch of work, collective calls included. If one rank fails midway, the others'
+    /// waits for it end with an error, which brings them here too. After that these ranks can only agree,
+    /// and [`is_usable`](Self::is_usable) says so. An error that is already agreed on passes straight through.
+    pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
+        let flushed = self.communicator().map(drop);
+        let result = result.and_then(|value| flushed.map(|()| value));
+        self.comm.agree(result.as_ref().err())?;
+        result
+    }
+
+    /// False once a failure has left a transfer unfinished. Some MPIs then hang in `MPI_Finalize`, so end
+    /// with `MPI_Abort`.
+    pub fn is_usable(&self) -> bool {
+        !self.comm.is_broken()
+    }
+
+    /// Collective. The entries of `part` from all ranks, in order, on rank 0; the others get none.
+    #[track_caller]
+    pub fn gather<T: Element>(&self, part: &VectorBase<T, impl Readable>) -> Result<Vec<T>> {
+        let mut lists = vec![Vec::new(); self.size()];
+        lists[0] = self.agree(part.to_vec())?;
+        self.agree(self.comm.all_to_all(lists)).map(|parts| parts.concat())
+    }
+
+    /// Collective. This rank's [share](Self::share) of rank 0's `values`. Those of other ranks are ignored.
+    pub fn scatter<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {
+        self.deal(|rank| {
+            let Range { start, end } = self.share_of(rank, values.len() as u64);
+            values[start as usize..end as usize].to_vec()
+        })
+    }
+
+    /// Collective. What rank 0's `part` gives for this rank. Only one part exists there at a time.
+    pub(super) fn deal<T: Pod>(&self, part: impl Fn(usize) -> Vec<T>) -> Result<Vec<T>> {
+        self.agree(self.communicator().and_then(|comm| comm.deal(part)))
+    }
+
+    /// For a call into MPI, before which recorded work must run.
+    #[track_caller]
+    pub(super) fn communicator(&self) -> Result<&Arc<Comm>> {
+        record::interrupt(self.context.queue(), &[], Cut::Host, Origin::here("MPI call"))?;
+        Ok(&self.comm)
+    }
+
+    /// For a caller that cuts the recording itself.
+    pub(super) fn comm(&self) -> &Arc<Comm> {
+        &self.comm
+    }
+}
+
+impl fmt::Debug for Ranks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Ranks({} of {}, on {})", self.rank(), self.size(), self.context.device())
+    }
+}

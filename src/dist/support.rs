@@ -1,0 +1,136 @@
+//! Which ways from a device to the network are open, and why.
+
+use std::{fmt, str::FromStr};
+
+use crate::{Error, ErrorKind, Placement, Result};
+
+/// The memory that MPI is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Route {
+    /// The vector's own, which the host reaches: on the CPU, and on a GPU whose memory is aliased.
+    InPlace,
+    /// Page-locked host buffers, which the device fills and empties. Any MPI can use them.
+    Staged,
+    /// Device memory, which needs a GPU-aware MPI.
+    Device,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::InPlace => "in-place",
+            Self::Staged => "staged",
+            Self::Device => "device",
+        })
+    }
+}
+
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::InPlace, Self::Staged, Self::Device].into_iter().find(|route| route.to_string() == name);
+        known.ok_or_else(|| Error::invalid(format!("unknown route {name:?}: use in-place, staged or device")))
+    }
+}
+
+/// What MPI and the environment say about one vendor's GPUs.
+#[derive(Default)]
+pub(crate) struct Clues {
+    /// MPI's version text.
+    pub library: String,
+    /// A query that this MPI has, and its answer.
+    pub answer: Option<(&'static str, bool)>,
+    pub cray_switch: bool,
+    /// The variable that turns MVAPICH's support on, if one is set.
+    pub mvapich_switch: Option<&'static str>,
+}
+
+impl Clues {
+    pub const CRAY_SWITCH: &str = "MPICH_GPU_SUPPORT_ENABLED";
+
+    /// Whether MPI takes device memory, if that can be told, and how we know.
+    fn verdict(&self) -> (Option<bool>, String) {
+        match (self.answer, self.mvapich_switch) {
+            _ if self.library.contains("CRAY") && !self.cray_switch => {
+                (Some(false), format!("Cray MPICH is GPU-aware only with {}=1", Self::CRAY_SWITCH))
+            }
+            (_, Some(switch)) if self.library.contains("MVAPICH") => {
+                (Some(true), format!("MVAPICH is GPU-aware, with {switch}=1"))
+            }
+            (Some((query, true)), _) => (Some(true), format!("MPI is GPU-aware, says {query}")),
+            (Some((query, false)), _) => (Some(false), format!("MPI is not GPU-aware, says {query}")),
+            (None, _) => (None, "this MPI does not say whether it is GPU-aware".into()),
+        }
+    }
+}
+
+/// The routes that an index map chooses from.
+#[derive(Clone, Debug)]
+pub(super) struct Routes {
+    pub open: &'static [Route],
+    pub reason: String,
+    placement: Placement,
+    gpu_aware: Option<bool>,
+}
+
+impl Routes {
+    /// `clues` are none for a device whose memory any MPI can read: the CPU or a simulated one.
+    pub fn new(placement: Placement, clues: Option<Clues>) -> Self {
+        let (gpu_aware, reason) =
+            clues.map_or((None, "a simulated device has no GPU-aware MPI".into()), |c| c.verdict());
+        let (open, reason): (&[Route], _) = match (placement, gpu_aware) {
+            (Placement::Mirrored, Some(true)) => (&[Route::Staged, Route::Device], reason),
+            (Placement::Mirrored, _) => (&[Route::Staged], reason),
+            _ => (&[Route::InPlace], "the host reaches the vectors' memory".into()),
+        };
+        Self { open, reason, placement, gpu_aware }
+    }
+
+    pub fn forced(&self, route: Route) -> Result<Self> {
+        let refuse = |why: &str| Err(Error::new(ErrorKind::Unavailable, format!("the route {route} is closed: {why}")));
+        let open: &[Route] = match (route, self.placement) {
+            (Route::InPlace, Placement::Mirrored) => return refuse("the host does not reach this device's memory"),
+            (Route::Device, Placement::Mirrored) if self.gpu_aware == Some(false) => {
+                return refuse("MPI is not GPU-aware");
+            }
+            (Route::Device, Placement::Mirrored) => &[Route::Device],
+            (Route::Staged, _) => &[Route::Staged],
+            // With one memory, the device's address is the host's.
+            _ => &[Route::InPlace],
+        };
+        Ok(Self { open, reason: "forced".into(), ..self.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn device_memory_goes_only_to_an_mpi_that_says_yes() {
+        let clues = |library: &str, answer: Option<bool>| Clues {
+            library: library.into(),
+            answer: answer.map(|yes| ("query", yes)),
+            ..Clues::default()
+        };
+        let cray = || clues("MPI VERSION : CRAY MPICH version 8.1.28", Some(true));
+        let switched = |library| Clues { mvapich_switch: Some("MV2_USE_CUDA"), ..clues(library, None) };
+        for (clues, chosen, can_force) in [
+            (clues("Open MPI v5.0.8", Some(true)), true, true),
+            (clues("Open MPI v4.1.4", Some(false)), false, false),
+            (clues("Some MPI", None), false, true),
+            (cray(), false, false),
+            (Clues { cray_switch: true, ..cray() }, true, true),
+            (switched("MVAPICH2 Version: 2.3.7"), true, true),
+            (switched("Some MPI"), false, true),
+        ] {
+            let routes = Routes::new(Placement::Mirrored, Some(clues));
+            assert_eq!(routes.open.contains(&Route::Device), chosen, "{routes:?}");
+            assert_eq!(routes.forced(Route::Device).is_ok(), can_force, "{routes:?}");
+            assert!(routes.open.contains(&Route::Staged) && routes.forced(Route::InPlace).is_err());
+        }
+        assert_eq!(Routes::new(Placement::Aliased, Some(cray())).open, [Route::InPlace]);
+    }
+}

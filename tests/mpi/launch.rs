@@ -1,0 +1,94 @@
+//! Starts a test again under `mpirun`. `AMBIVEC_MPIRUN` names another launcher.
+
+use std::{
+    env,
+    io::ErrorKind,
+    path::Path,
+    process::{Command, Output},
+    sync::Mutex,
+};
+
+use ambivec::{
+    Context,
+    dist::{Ranks, Route, mpi},
+};
+
+const WORKER: &str = "AMBIVEC_TEST_WORKER";
+/// Ends a run that hangs.
+const SECONDS: &str = "300";
+
+/// Runs `program` on `ranks` ranks of this machine, or says that there is no launcher.
+pub fn mpirun(ranks: usize, program: impl AsRef<Path>, arguments: &[&str]) -> Option<Output> {
+    // Ranks poll, so two runs at once would only slow each other.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let launcher = env::var("AMBIVEC_MPIRUN").unwrap_or_else(|_| "mpirun".into());
+    let mut command = Command::new(&launcher);
+    command.args(["-n", &ranks.to_string()]).arg(program.as_ref()).args(arguments);
+    let defaults = [
+        (WORKER, "1"),
+        ("MPIEXEC_TIMEOUT", SECONDS),
+        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+        ("OMPI_MCA_pml", "ob1"),
+        ("OMPI_MCA_btl", "^tcp,openib,ofi,uct"),
+        ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
+        ("UCX_TLS", "self,posix"),
+    ];
+    command.envs(defaults.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    match command.output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            eprintln!("skipped: there is no {launcher}");
+            None
+        }
+        output => Some(output.unwrap()),
+    }
+}
+
+/// In the test runner: runs the calling test on each number of ranks, and returns none. On a rank: starts MPI.
+pub fn on(counts: &[usize], test: &str) -> Option<mpi::environment::Universe> {
+    if env::var_os(WORKER).is_some() {
+        // A rank that fails must not wait for the others as it unwinds.
+        std::panic::set_hook(Box::new(|panic| {
+            eprintln!("{panic}");
+            std::process::exit(101);
+        }));
+        return mpi::initialize();
+    }
+    for &ranks in counts {
+        let output = mpirun(ranks, env::current_exe().unwrap(), &[test, "--exact", "--nocapture", "--test-threads=1"])?;
+        let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        assert!(output.status.success() && out.matches("1 passed").count() == ranks, "{ranks} ranks:\n{out}{errors}");
+    }
+    None
+}
+
+pub fn open(device: &str, reproducible: bool) -> Ranks {
+    let options = Context::builder().device(device).threads(1).reproducible(reproducible);
+    Ranks::open(&mpi::topology::SimpleCommunicator::world(), options).unwrap()
+}
+
+/// The devices to test: the CPU and both simulated ones, or those in `AMBIVEC_TEST_DEVICES`.
+pub fn devices() -> Vec<String> {
+    let names = env::var("AMBIVEC_TEST_DEVICES").unwrap_or_else(|_| "cpu,sim:discrete,sim:apu".into());
+    names.split(',').map(String::from).collect()
+}
+
+/// Each device by each route that it has.
+pub fn every_route() -> Vec<Ranks> {
+    let mut all: Vec<Ranks> = Vec::new();
+    for device in devices() {
+        let mut bases = vec![open(&device, false)];
+        if device.starts_with("cuda") {
+            let aliased = Context::builder().device(&device).placement(ambivec::Placement::Aliased);
+            bases.push(Ranks::open(&mpi::topology::SimpleCommunicator::world(), aliased).unwrap());
+        }
+        for ranks in bases {
+            let forced = |route| ranks.with_route(route).ok().filter(|forced| forced.routes() == [route]);
+            all.extend([Route::InPlace, Route::Staged, Route::Device].into_iter().filter_map(forced));
+        }
+    }
+    all
+}

@@ -1,0 +1,47 @@
+//! Distributed vectors, matrices and solves. Each test starts itself again under `mpirun`.
+
+mod command;
+mod exchange;
+mod failure;
+mod launch;
+mod solve;
+mod sums;
+
+const COUNTS: &[usize] = &[1, 2, 3, 4, 7];
+
+/// One launch for each count, since starting MPI takes longer than most checks.
+#[test]
+fn any_number_of_ranks_gives_the_serial_result() {
+    let Some(_universe) = launch::on(COUNTS, "any_number_of_ranks_gives_the_serial_result") else { return };
+    for ranks in launch::every_route() {
+        exchange::random_maps_match_a_model(&ranks);
+        solve::products_match(&ranks);
+    }
+    for device in launch::devices() {
+        let (plain, reproducible) = (launch::open(&device, false), launch::open(&device, true));
+        sums::span_all_ranks(&plain);
+        sums::span_all_ranks(&reproducible);
+        solve::every_method_converges(&plain);
+        solve::more_ranks_than_rows(&plain);
+        solve::reproducible_bits_are_serial(&reproducible);
+    }
+}
+
+#[test]
+fn two_ranks_wait_for_just_what_they_need() {
+    let Some(universe) = launch::on(&[2], "two_ranks_wait_for_just_what_they_need") else { return };
+    for ranks in launch::every_route() {
+        exchange::a_send_waits_for_its_data_alone(&ranks);
+        exchange::a_receive_waits_for_older_readers(&ranks);
+        exchange::messages_keep_apart(&ranks, &universe.world());
+        exchange::views_are_refused_in_flight(&ranks);
+        exchange::own_calls_take_views(&ranks, &universe.world());
+        exchange::a_stopped_loop_leaves_ghosts_alone(&ranks);
+        sums::one_rank_may_read_alone(&ranks);
+        solve::cg_waits_as_seldom_as_it_can(&ranks);
+    }
+    // Each rank on another kind of device.
+    let devices = launch::devices();
+    let rank = launch::open("cpu", false).rank();
+    solve::every_method_converges(&launch::open(if rank == 0 { "cpu" } else { &devices[devices.len() - 1] }, false));
+}

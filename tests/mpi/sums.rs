@@ -1,0 +1,47 @@
+//! Reductions over all ranks.
+
+use ambivec::{
+    Result, Scalar, Vector,
+    dist::{IndexMap, Ranks},
+};
+
+fn spread(ranks: &Ranks, values: &[f64]) -> Vector<f64> {
+    let own = ranks.share(values.len() as u64);
+    let mut x = IndexMap::new(ranks, own.clone().count(), &[]).unwrap().zeros().unwrap();
+    x.copy_from_slice(&values[own.start as usize..own.end as usize]).unwrap();
+    x
+}
+
+pub fn span_all_ranks(ranks: &Ranks) {
+    let queue = ranks.context().queue();
+    let all = |x: &Vector<f64>| -> Result<[Scalar<f64>; 6]> {
+        Ok([x.max()?, x.min()?, x.norm_max()?, x.norm()? * 2.0, x.sum()?, x.dot(x)?])
+    };
+    let read = |sums: Result<[Scalar<f64>; 6]>| sums.unwrap().map(|sum| sum.get().unwrap());
+    let x = spread(ranks, &[-3.0, -4.0]);
+    assert_eq!(read(all(&x)), [-3.0, -4.0, 4.0, 10.0, -7.0, 25.0]);
+    assert_eq!(read(queue.record(|| all(&x))), [-3.0, -4.0, 4.0, 10.0, -7.0, 25.0]);
+    for values in [[0.0, f64::NAN], [f64::NAN, 0.0]] {
+        assert!(read(all(&spread(ranks, &values))).iter().all(|sum| sum.is_nan()));
+    }
+    assert_eq!(spread(ranks, &[1e200; 4]).norm().unwrap().get().unwrap(), 2e200);
+
+    // More sums than one batch holds, and a sum whose terms need an earlier one.
+    let many = queue.record(|| (0..40).map(|_| x.sum()).collect::<Result<Vec<_>>>()).unwrap();
+    assert!(many.iter().all(|sum| sum.get().unwrap() == -7.0));
+    let chained = queue.record(|| (&x * x.sum()?).sum()).unwrap();
+    assert_eq!(chained.get().unwrap(), 49.0);
+}
+
+pub fn one_rank_may_read_alone(ranks: &Ranks) {
+    let (x, context) = (spread(ranks, &[1.0, 2.0, 3.0]), ranks.context());
+    let before = context.ledger();
+    let (sum, square) = context.queue().record(|| Ok((x.sum()?, x.dot(&x)?.sqrt()))).unwrap();
+    assert!(context.ledger().since(&before).totals().host_waits <= 1, "both sums share a wait");
+    let most = x.max().unwrap();
+    match ranks.rank() {
+        0 => assert_eq!([most.get().unwrap(), sum.get().unwrap()], [3.0, 6.0]),
+        _ => assert_eq!(square.get().unwrap(), 14f64.sqrt()),
+    }
+    assert_eq!(x.min().unwrap().get().unwrap(), 1.0);
+}
