@@ -16,10 +16,16 @@ pub(crate) struct Stamps(SmallVec<[Stamp; 2]>);
 impl Stamps {
     #[inline]
     pub fn add(&mut self, stamp: Stamp) {
-        match self.0.binary_search_by_key(&stamp.lane, |known| known.lane) {
-            Ok(index) => self.0[index].number = self.0[index].number.max(stamp.number),
-            Err(index) => self.0.insert(index, stamp),
+        match self.0.iter_mut().find(|known| known.lane == stamp.lane) {
+            Some(known) => known.number = known.number.max(stamp.number),
+            None => self.insert(stamp),
         }
+    }
+
+    /// They are kept in order of lane, so that equal sets compare equal.
+    #[inline(never)]
+    fn insert(&mut self, stamp: Stamp) {
+        self.0.insert(self.0.partition_point(|known| known.lane < stamp.lane), stamp);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Stamp> {

@@ -96,6 +96,15 @@ struct Span {
     copies: [Copy; 2],
 }
 
+impl Span {
+    #[inline]
+    fn note(&mut self, own: usize, effect: Effect, stamp: Option<Stamp>) {
+        self.copies[own].hazards.note(effect != Effect::Read, stamp);
+        self.copies[own].fresh |= effect != Effect::Read;
+        self.copies[1 - own].fresh &= effect != Effect::Change;
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Coherence {
     spans: SmallVec<[Span; 1]>,
@@ -139,26 +148,31 @@ impl Coherence {
     }
 
     /// Adds to `waits` the work that must end before `actor` may touch `range`.
+    #[inline]
     pub fn conflicts(&self, side: Side, range: Range<usize>, write: bool, actor: Actor, waits: &mut Stamps) {
+        if let ([span], false) = (&self.spans[..], range.is_empty()) {
+            return span.copies[self.index(side)].hazards.conflicts(write, actor, waits);
+        }
         for (_, span) in self.within(range) {
             span.copies[self.index(side)].hazards.conflicts(write, actor, waits);
         }
     }
 
     /// Notes an access that was ordered after its conflicts: queued as `stamp`, or by the host if none.
+    #[inline]
     pub fn note(&mut self, side: Side, range: Range<usize>, effect: Effect, stamp: Option<Stamp>) {
-        if range.is_empty() {
-            return;
-        }
         let own = self.index(side);
-        let touched = self.split_at(range.start)..self.split_at(range.end);
-        for span in &mut self.spans[touched.clone()] {
-            span.copies[own].hazards.note(effect != Effect::Read, stamp);
-            if effect == Effect::Change {
-                span.copies[1 - own].fresh = false;
-            }
-            span.copies[own].fresh |= effect != Effect::Read;
+        match &mut self.spans[..] {
+            _ if range.is_empty() => {}
+            [span] if range == (0..span.end) => span.note(own, effect, stamp),
+            _ => self.note_part(own, range, effect, stamp),
         }
+    }
+
+    #[inline(never)]
+    fn note_part(&mut self, own: usize, range: Range<usize>, effect: Effect, stamp: Option<Stamp>) {
+        let touched = self.split_at(range.start)..self.split_at(range.end);
+        self.spans[touched.clone()].iter_mut().for_each(|span| span.note(own, effect, stamp));
         for right in (touched.start.max(1)..(touched.end + 1).min(self.spans.len())).rev() {
             if self.spans[right - 1].copies == self.spans[right].copies {
                 self.spans.remove(right - 1);

@@ -186,6 +186,7 @@ impl ContextBuilder {
             fallback_reason,
             home: home.clone(),
             kernels: Default::default(),
+            spare_cells: Default::default(),
             recordings: Default::default(),
         };
         Context { queue: Queue::new(Arc::new(shared), home, Tenure::Home) }

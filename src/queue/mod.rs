@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     /// The lane of the default queue.
     pub home: Option<Arc<Lane>>,
     pub kernels: Kernels,
+    pub spare_cells: crate::scalar::SpareCells,
     pub recordings: Recordings,
 }
 

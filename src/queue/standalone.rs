@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    backend::runtime::{Buffer, Call, Compiled, Mailbox, Use},
+    backend::runtime::{Call, Compiled, Mailbox, Use},
     coherence::Mode,
     ir::{self, Input, Kernel, Output, Step, Var},
     record,
@@ -94,9 +94,13 @@ impl Queue {
     pub(crate) fn run_now(&self, op: Op<'_>, into: Option<&Cell>) -> Result<Results> {
         let (shared, device, origin) = (self.shared(), self.device(), op.origin);
         let new_cells = if into.is_some() { 0 } else { op.template.results };
-        let mut mailboxes: SmallVec<[Mailbox; 1]> = SmallVec::new();
-        for _ in 0..new_cells {
-            mailboxes.extend(Mailbox::new(device, origin)?);
+        // On a device each result gets a cell and a mailbox. The CPU writes it to this frame.
+        let (mut cells, mut mailboxes): (SmallVec<[Cell; 1]>, SmallVec<[Mailbox; 1]>) = Default::default();
+        for _ in (0..new_cells).filter(|_| self.lane().is_some()) {
+            if let Some((cell, mailbox)) = Cell::mailed(self, origin)? {
+                cells.push(cell);
+                mailboxes.push(mailbox);
+            }
         }
         let build = || {
             shared.compile(op.template.kernel(op.words.len(), op.scalars, !mailboxes.is_empty(), shared.reproducible))
@@ -117,8 +121,6 @@ impl Queue {
             }
         };
 
-        // On a device each result gets a cell and a mailbox. The CPU writes it to this frame.
-        let cells: SmallVec<[Buffer; 1]> = mailboxes.iter().map(|_| Cell::buffer(device)).collect();
         let mut numbers = [0.0; Kernel::MAX_REDUCTIONS];
         let mut list = WordList::default();
         op.words.iter().for_each(|word| list.push(*word));
@@ -127,7 +129,7 @@ impl Queue {
             list.push(Word::Memory(cell.region(), Mode::Write));
         }
         for (cell, mailbox) in cells.iter().zip(&mailboxes) {
-            list.push(Word::Memory(cell.view().region(), Mode::Write));
+            list.push(Word::Memory(cell.region(), Mode::Write));
             list.words.extend(mailbox.words());
         }
         list.words.extend((cells.len()..new_cells).map(|k| numbers.as_mut_ptr().wrapping_add(k) as u64));
@@ -137,10 +139,10 @@ impl Queue {
         let seconds = device.seconds_for(list.uses.iter().map(|(region, mode)| mode.traffic(region.bytes())).sum());
         device.launch(self.lane(), &list.uses, &mut mailboxes, (&[call], 1), seconds)?;
         drop(list);
-        let on_host = numbers[cells.len()..new_cells].iter().map(|number| Value::Number(*number));
-        let on_device =
-            cells.into_iter().zip(mailboxes).map(|(cell, mailbox)| Value::Cell(Cell::new(self, cell, Some(mailbox))));
-        Ok(on_host.chain(on_device).collect())
+        let mut results = Results::new();
+        numbers[cells.len()..new_cells].iter().for_each(|number| results.push(Value::Number(*number)));
+        cells.into_iter().zip(mailboxes).for_each(|(cell, mailbox)| results.push(Value::Cell(cell.awaiting(mailbox))));
+        Ok(results)
     }
 }
 

@@ -1,12 +1,14 @@
 //! Numbers that stay on the device until the host asks.
 
+mod cell;
 mod open;
 mod value;
 
 use std::{fmt, marker::PhantomData, ops};
 
+pub(crate) use cell::{Cell, SpareCells};
 pub(crate) use open::Batch;
-pub(crate) use value::{Cell, Value};
+pub(crate) use value::Value;
 
 use crate::{Element, Result, ir::Arith, site::Origin};
 

@@ -1,17 +1,17 @@
 //! What a [`Scalar`](super::Scalar) is underneath. Values never change once they exist.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Cell;
 use super::open::Open;
 use crate::{
     Error, Queue, Result,
-    backend::runtime::{Buffer, Device, Mailbox, Region},
-    coherence::Mode,
+    backend::runtime::Device,
     ir::{Arith, Dtype},
     queue::{Op, template::Code},
-    record::{self, Cut},
+    record,
     site::Origin,
 };
 
@@ -36,46 +36,6 @@ pub(crate) struct Formula {
     pub operands: SmallVec<[Value; 3]>,
     size: usize,
     queue: Queue,
-}
-
-/// One `f64` on a device.
-pub(crate) struct Cell {
-    buffer: Buffer,
-    mailbox: Option<Mailbox>,
-    known: OnceLock<f64>,
-    queue: Queue,
-}
-
-impl Cell {
-    pub fn buffer(device: &Arc<Device>) -> Buffer {
-        Buffer::small(device, size_of::<f64>())
-    }
-
-    pub fn new(queue: &Queue, buffer: Buffer, mailbox: Option<Mailbox>) -> Arc<Self> {
-        Arc::new(Self { buffer, mailbox, known: OnceLock::new(), queue: queue.clone() })
-    }
-
-    /// A cell that a recording will fill. It takes no memory unless it has to be stored.
-    pub fn blank(queue: &Queue) -> Arc<Self> {
-        Self::new(queue, Self::buffer(queue.device()), None)
-    }
-
-    #[inline]
-    pub fn region(&self) -> Region<'_> {
-        self.buffer.view().region()
-    }
-
-    fn read(&self, origin: Origin) -> Result<f64> {
-        if let Some(number) = self.known.get() {
-            return Ok(*number);
-        }
-        record::interrupt(&self.queue, &[(self.region(), Mode::Read)], Cut::Host, origin)?;
-        let number = match &self.mailbox {
-            Some(mailbox) => mailbox.read(origin)?,
-            None => self.buffer.view().host::<f64>(origin)?[0],
-        };
-        Ok(*self.known.get_or_init(|| number))
-    }
 }
 
 impl Value {

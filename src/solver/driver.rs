@@ -229,7 +229,9 @@ fn residual<T: Element>(
 }
 
 /// A solver's own look at a number, at full precision. It is no unexpected wait.
+#[track_caller]
 pub(super) fn read<T: Element>(scalar: &Scalar<T>) -> Result<f64> {
+    let _attributed = Site::caller().attribute();
     ledger::expected(|| scalar.cast::<f64>().get())
 }
 

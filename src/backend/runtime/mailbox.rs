@@ -40,10 +40,17 @@ impl Mailbox {
         let Some(own) = device.accelerator() else { return Ok(None) };
         loop {
             if let Some(slot) = own.mailboxes.0.lock().pop() {
-                return Ok(Some(Self { device: device.clone(), slot: Slot { tag: slot.tag.wrapping_add(1), ..slot } }));
+                return Ok(Some(Self { device: device.clone(), slot }.renewed()));
             }
             Self::make_more(own, origin)?;
         }
+    }
+
+    /// Ready for another result.
+    #[inline]
+    pub fn renewed(mut self) -> Self {
+        self.slot.tag = self.slot.tag.wrapping_add(1);
+        self
     }
 
     /// Their block stays taken until the pool is torn down.

@@ -24,7 +24,7 @@ macro_rules! knob {
 
 /// The most bytes in a round for which one cooperative kernel beats a graph of launches.
 pub(crate) fn whole_loop_bytes(l2_bytes: u64) -> u64 {
-    knob!("AV_LOOP_L2", 2) as u64 * l2_bytes
+    l2_bytes * 3 / 2
 }
 
 /// Whether the kernel needs barriers across its grid.
@@ -43,12 +43,19 @@ pub(super) fn has_last_block(kernel: &Kernel) -> bool {
 
 /// Threads in a block.
 pub(crate) fn block(kernel: &Kernel) -> u32 {
-    (if cooperative(kernel) { knob!("AV_LOOP_BLOCK", 512) } else { knob!("AV_BLOCK", 256) }) as u32
+    let _ = kernel;
+    256
 }
 
 /// The arguments of `__launch_bounds__`. The second, which caps registers, means something else on HIP.
 pub(super) fn launch_bounds(kernel: &Kernel, target: &Target) -> String {
-    let blocks = if cooperative(kernel) { knob!("AV_LOOP_MIN", 1) } else { knob!("AV_MIN", 2) };
+    let blocks = if cooperative(kernel) {
+        2
+    } else if kernel.reproducible {
+        2
+    } else {
+        knob!("AV_MIN", 4)
+    };
     match target.vendor {
         Vendor::Cuda => format!("{}, {blocks}", block(kernel)),
         Vendor::Hip => block(kernel).to_string(),
@@ -70,7 +77,7 @@ pub(super) fn positions_per_thread(kernel: &Kernel, step: &Step) -> usize {
         return knob!("AV_LOOP_UNROLL", 1);
     }
     let loads = pass.nodes.iter().filter(|node| matches!(node, Node::Load { .. } | Node::Gather { .. })).count();
-    let doubles = if has_last_block(kernel) { knob!("AV_FOLD_UNROLL", 8) } else { knob!("AV_UNROLL", 4) };
+    let doubles = if has_last_block(kernel) { knob!("AV_FOLD_UNROLL", 8) } else { knob!("AV_UNROLL", 2) };
     let wanted = if pass.ty == Dtype::F32 { 2 * doubles } else { doubles };
     wanted.div_ceil(loads.max(1))
 }
