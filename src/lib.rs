@@ -54,7 +54,7 @@ pub use interop::kernel;
 pub use queue::Queue;
 pub use record::{Iteration, Looped, Plan};
 pub use scalar::Scalar;
-pub use sparse::{CsrMatrix, SparseMatrix};
+pub use sparse::{Assembly, CsrMatrix, SparseMatrix};
 pub use vector::{
     Columns, Exclusive, Expr, IndexSet, MultiVector, Owned, Readable, Shared, Vector, VectorBase, VectorMut, VectorRef,
     Writable,

@@ -16,3 +16,4 @@ mod market;
 mod output;
 
 pub use market::{read_matrix, read_matrix_from, read_vector, write_vector};
+pub use output::write_file;

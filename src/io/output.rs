@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// A regular file is replaced in one step, once the new contents are on disk. A pipe, a device or an
 /// open descriptor is written to as it is.
-pub(crate) fn write_file(path: &Path, contents: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn write_file(path: &Path, contents: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let buffered = |sink: &mut dyn Write| {
         let mut sink = BufWriter::with_capacity(1 << 16, sink);
         contents(&mut sink).and_then(|()| sink.flush())

@@ -26,14 +26,18 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
         tests.stop_if(curvature.not_finite(), Outcome::NotFinite)?;
         tests.stop_if(turns(&curvature, &last_curvature), Outcome::IndefiniteMatrix)?;
         let alpha = &rho / &curvature;
-        x.axpy(&alpha, &p)?;
         r.axpy(-&alpha, &q)?;
-        precondition(preconditioner, &r, &mut z)?;
-        let next_rho = r.dot(&z)?;
-        tests.check(&r.dot(&r)?.sqrt())?;
+        let z = match preconditioner {
+            Some(preconditioner) => apply(preconditioner, &r, &mut z).map(|()| z.view())?,
+            None => r.view(),
+        };
+        let (next_rho, squared_residual) = (r.dot(&z)?, r.dot(&r)?);
         let beta = &next_rho / &rho;
+        // Side by side and before the tests, these two share one pass over p.
+        x.axpy(&alpha, &p)?;
+        p.axpby(one, &z, &beta)?;
+        tests.check(&squared_residual.sqrt())?;
         tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
-        p.axpby(one, &z, beta)?;
         (rho, last_curvature) = (next_rho, curvature);
         Ok(())
     })

@@ -6,11 +6,11 @@ use super::{
     Jacobi, Operator,
     driver::{apply, read},
 };
-use crate::{Element, Error, Queue, Result, VectorMut, VectorRef};
+use crate::{Element, Error, Queue, Result, Vector, VectorMut, VectorRef};
 
 const POWER_STEPS: u64 = 20;
 /// Power iteration comes at the largest eigenvalue from below.
-const MARGIN: f64 = 1.1;
+pub(super) const MARGIN: f64 = 1.1;
 /// The polynomial damps the eigenvalues from the largest down to this share of it.
 const LOWEST: f64 = 1.0 / 30.0;
 const HIGHEST_DEGREE: usize = 100;
@@ -18,10 +18,10 @@ const HIGHEST_DEGREE: usize = 100;
 /// A fixed number of Chebyshev steps on `D⁻¹ A`, where `D` is the diagonal. For matrices whose eigenvalues,
 /// so scaled, are real and positive.
 pub struct Chebyshev<T: Element, A> {
-    a: A,
+    pub(super) a: A,
     jacobi: Jacobi<T>,
     degree: usize,
-    bounds: (f64, f64),
+    pub(super) bounds: (f64, f64),
 }
 
 impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
@@ -57,6 +57,35 @@ impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
         }
         Ok(Self { degree, ..self })
     }
+
+    /// Improves a guess at `A⁻¹ b`, by default zero. Each step writes a new vector, so that a recording
+    /// merges all of it into the pass of its product.
+    pub(super) fn smooth(&self, b: VectorRef<'_, T>, guess: Option<Vector<T>>) -> Result<Vector<T>> {
+        let (centre, radius) = ((self.bounds.1 + self.bounds.0) / 2.0, (self.bounds.1 - self.bounds.0) / 2.0);
+        let step = |x: &Vector<T>, before: Option<&Vector<T>>, keep: f64, gain: f64| {
+            let mut next = b.zeros_like::<T>()?;
+            apply(&self.a, x, &mut next)?;
+            next.update(|product| {
+                let moved = x * T::narrow(1.0 + keep) + &self.jacobi.inverse * (&b - product) * T::narrow(gain);
+                before.into_iter().fold(moved, |moved, before| moved - before * T::narrow(keep))
+            })?;
+            Ok::<_, Error>(next)
+        };
+        let mut x = match &guess {
+            Some(guess) => step(guess, None, 0.0, 1.0 / centre)?,
+            None => {
+                let mut x = b.zeros_like::<T>()?;
+                x.assign(&self.jacobi.inverse * &b * T::narrow(1.0 / centre)).map(|()| x)?
+            }
+        };
+        let (mut before, mut rho) = (guess, radius / centre);
+        for _ in 1..self.degree {
+            let next_rho = 1.0 / (2.0 * centre / radius - rho);
+            let next = step(&x, before.as_ref(), next_rho * rho, 2.0 * next_rho / radius)?;
+            (before, rho) = (Some(std::mem::replace(&mut x, next)), next_rho);
+        }
+        Ok(x)
+    }
 }
 
 #[track_caller]
@@ -82,23 +111,7 @@ fn largest_eigenvalue<T: Element>(a: &dyn Operator<T>, jacobi: &Jacobi<T>) -> Re
 
 impl<T: Element, A: Operator<T>> Operator<T> for Chebyshev<T, A> {
     fn apply(&self, queue: &Queue, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<()> {
-        let (centre, radius) = ((self.bounds.1 + self.bounds.0) / 2.0, (self.bounds.1 - self.bounds.0) / 2.0);
-        let inverse = &self.jacobi.inverse;
-        queue.record(|| {
-            let (mut step, mut product) = (x.zeros_like::<T>()?, x.zeros_like::<T>()?);
-            step.assign(inverse * &b * T::narrow(1.0 / centre))?;
-            x.copy_from(&step)?;
-            let mut rho = radius / centre;
-            for _ in 1..self.degree {
-                let next_rho = 1.0 / (2.0 * centre / radius - rho);
-                apply(&self.a, &x, &mut product)?;
-                let (keep, gain) = (T::narrow(next_rho * rho), T::narrow(2.0 * next_rho / radius));
-                step.update(|step| step * keep + inverse * (&b - &product) * gain)?;
-                x.axpy(T::narrow(1.0), &step)?;
-                rho = next_rho;
-            }
-            Ok(())
-        })
+        queue.record(|| x.copy_from(&self.smooth(b.on(queue), None)?))
     }
 }
 

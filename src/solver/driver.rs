@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::{Operator, Outcome, Progress, Report, bicgstab, cg, gmres, minres};
+use super::{NullSpace, Operator, Outcome, Progress, Report, bicgstab, cg, from_fn, gmres, minres};
 use crate::{
     Element, Error, Iteration, Plan, Readable, Result, Scalar, Vector, VectorBase, VectorMut, VectorRef, Writable,
     ledger, site::Site,
@@ -34,9 +34,10 @@ type Monitor<'a> = Box<dyn FnMut(Progress) + 'a>;
 
 /// A method with its options.
 #[must_use]
-pub struct Solver<'a, T> {
+pub struct Solver<'a, T: Element> {
     method: Method,
     preconditioner: Option<&'a dyn Operator<T>>,
+    null_space: Option<&'a NullSpace<T>>,
     relative_tolerance: f64,
     absolute_tolerance: f64,
     max_iterations: u64,
@@ -55,6 +56,7 @@ impl<'a, T: Element> Solver<'a, T> {
         Self {
             method,
             preconditioner: None,
+            null_space: None,
             relative_tolerance: if size_of::<T::Real>() == size_of::<f32>() { 1e-5 } else { 1e-8 },
             absolute_tolerance: 0.0,
             max_iterations: 10_000,
@@ -66,6 +68,12 @@ impl<'a, T: Element> Solver<'a, T> {
     /// An approximation of the matrix's inverse.
     pub fn preconditioner(self, preconditioner: &'a dyn Operator<T>) -> Self {
         Self { preconditioner: Some(preconditioner), ..self }
+    }
+
+    /// For a singular symmetric matrix. The part of `b` in the null space, which no `x` can match, is left out
+    /// of the solve and of its residual. The solution has no part in it.
+    pub fn null_space(self, null_space: &'a NullSpace<T>) -> Self {
+        Self { null_space: Some(null_space), ..self }
     }
 
     /// Stops when `|b - A x| <= tolerance * |b|`.
@@ -106,7 +114,18 @@ impl<'a, T: Element> Solver<'a, T> {
         let _attributed = Site::caller().attribute();
         self.check(b.len(), x.len())?;
         let queue = x.queue().clone();
-        self.iterate(a, b.on(&queue), x.view_mut())
+        let preconditioner = self.preconditioner;
+        let Some(null_space) = self.null_space else {
+            return self.iterate(a, preconditioner, b.on(&queue), x.view_mut());
+        };
+        let mut b = b.on(&queue).duplicate()?;
+        null_space.remove_all(&mut b)?;
+        let projected = from_fn(|_, r, mut z| {
+            precondition(preconditioner, &r, &mut z)?;
+            null_space.remove(&mut z)
+        });
+        null_space.remove(x)?;
+        self.iterate(a, Some(&projected), b.view(), x.view_mut())
     }
 
     fn check(&self, b: usize, x: usize) -> Result<()> {
@@ -127,7 +146,7 @@ impl<'a, T: Element> Solver<'a, T> {
         Ok(())
     }
 
-    fn iterate(&mut self, a: &dyn Operator<T>, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<Report> {
+    fn iterate(&mut self, a: &dyn Operator<T>, preconditioner: Option<&dyn Operator<T>>, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<Report> {
         let b_norm = read(&b.norm()?)?;
         let mut report = Report {
             outcome: Outcome::Converged,
@@ -186,7 +205,7 @@ impl<'a, T: Element> Solver<'a, T> {
             }
             let run = Run {
                 a,
-                preconditioner: self.preconditioner,
+                preconditioner,
                 x: correction.as_mut().map_or(x.view_mut(), |correction| correction.view_mut()),
                 r: r.view_mut(),
                 control: Control {
@@ -315,7 +334,7 @@ impl Control<'_> {
     }
 }
 
-impl<T> fmt::Debug for Solver<'_, T> {
+impl<T: Element> fmt::Debug for Solver<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Solver")
             .field("method", &self.method)

@@ -118,6 +118,21 @@ impl<T: Element> CsrMatrix<T> {
         indices.iter().zip(values).map(|(&column, &value)| (column as usize, value))
     }
 
+    /// Where the entry is among all, counted row by row, if it is stored.
+    pub(crate) fn position(&self, i: usize, j: usize) -> Option<usize> {
+        self.row_slices(i).0.binary_search(&(j as u32)).ok().map(|k| self.starts[i] + k)
+    }
+
+    /// The entry, or zero if it is not stored.
+    pub(crate) fn entry(&self, i: usize, j: usize) -> T {
+        self.position(i, j).map_or(T::default(), |at| self.values[at])
+    }
+
+    /// The same pattern with other values.
+    pub(crate) fn with_values(&self, values: Vec<T>) -> Self {
+        Self::from_sorted_parts(self.rows(), self.columns, self.starts.clone(), self.indices.clone(), values)
+    }
+
     #[inline]
     pub(crate) fn row_slices(&self, i: usize) -> (&[u32], &[T]) {
         let range = self.starts[i]..self.starts[i + 1];

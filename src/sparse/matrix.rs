@@ -43,6 +43,8 @@ pub struct SparseMatrix<T> {
     long: Option<Box<LongRows<T>>>,
     /// Kept on the host, where it was found for free.
     diagonal: Vec<T>,
+    /// Takes its place once the values are set on the device.
+    refilled_diagonal: Option<Vector<T>>,
 }
 
 struct LongRows<T> {
@@ -51,6 +53,8 @@ struct LongRows<T> {
     /// Ones, to add up the pieces of each row. Its own long rows are cut in turn.
     sums: SparseMatrix<T>,
     rows: IndexSet,
+    /// The row that each piece is of.
+    owners: Vec<usize>,
 }
 
 /// The columns and values of a row, in the order in which to sum them.
@@ -60,10 +64,7 @@ impl<T: Element> SparseMatrix<T> {
     /// Puts a host matrix on the device.
     #[track_caller]
     pub fn new(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
-        let diagonal_entry = |row: usize| {
-            let (columns, values) = matrix.row_slices(row);
-            columns.binary_search(&(row as u32)).map_or(T::default(), |k| values[k])
-        };
+        let diagonal_entry = |row: usize| matrix.entry(row, row);
         let built = Self::from_rows(context, matrix.rows(), matrix.columns(), &|row| matrix.row_slices(row))?;
         Ok(Self { diagonal: (0..matrix.rows().min(matrix.columns())).map(diagonal_entry).collect(), ..built })
     }
@@ -108,7 +109,7 @@ impl<T: Element> SparseMatrix<T> {
         let values = Vector::from_buffer(Buffer::taking(context.queue().device(), values, origin)?, context.queue());
         let long =
             if long.is_empty() { None } else { Some(Box::new(LongRows::new(context, &long, [rows, columns], row)?)) };
-        Ok(Self { rows, columns, nonzeros, pattern, values, long, diagonal: Vec::new() })
+        Ok(Self { rows, columns, nonzeros, pattern, values, long, diagonal: Vec::new(), refilled_diagonal: None })
     }
 
     /// The number of rows.
@@ -140,9 +141,38 @@ impl<T: Element> SparseMatrix<T> {
     /// The entries on the diagonal, with zero for those that are not stored.
     #[track_caller]
     pub fn diagonal(&self) -> Result<Vector<T>> {
+        if let Some(diagonal) = &self.refilled_diagonal {
+            return diagonal.duplicate();
+        }
         let mut diagonal = self.queue().zeros(self.diagonal.len())?;
         diagonal.copy_from_slice(&self.diagonal)?;
         Ok(diagonal)
+    }
+
+    /// Readies the matrix to be set through its [`arrays`](Self::arrays). For each number of each, gives
+    /// `slot(row, column)`, or `padding`.
+    #[track_caller]
+    pub(super) fn slots(&mut self, slot: &dyn Fn(usize, usize) -> usize, padding: usize) -> Result<Vec<Vec<usize>>> {
+        let origin = Origin::here("sparse pattern");
+        let of_values = |matrix: &Self, owner: &dyn Fn(usize) -> usize| -> Result<Vec<usize>> {
+            let mut pattern = vec![0u32; matrix.pattern.view().region().bytes() / size_of::<u32>()];
+            matrix.pattern.view().read(bytemuck::cast_slice_mut(&mut pattern), matrix.queue().lane(), origin)?;
+            let mut slots = vec![padding; matrix.values.len()];
+            sliced::each_entry(&pattern, matrix.rows, |row, column, at| slots[at] = slot(owner(row), column as usize));
+            Ok(slots)
+        };
+        let mut all = vec![of_values(self, &|row| row)?, (0..self.diagonal.len()).map(|i| slot(i, i)).collect()];
+        if let Some(long) = &self.long {
+            all.push(of_values(&long.pieces, &|piece| long.owners[piece])?);
+        }
+        self.refilled_diagonal = Some(self.diagonal()?);
+        Ok(all)
+    }
+
+    /// All that depends on the values. A piece is never itself a long row.
+    pub(super) fn arrays(&mut self) -> impl Iterator<Item = &mut Vector<T>> {
+        let pieces = self.long.as_mut().map(|long| &mut long.pieces.values);
+        [&mut self.values].into_iter().chain(&mut self.refilled_diagonal).chain(pieces)
     }
 
     /// `y = A x`, on `y`'s queue.
@@ -223,6 +253,7 @@ impl<T: Element> LongRows<T> {
             pieces: SparseMatrix::from_rows(context, pieces.len(), columns, &|index| pieces[index])?,
             sums: SparseMatrix::from_rows(context, long.len(), pieces.len(), &of_row)?,
             rows: IndexSet::new(context, long, rows)?,
+            owners: long.iter().zip(&spans).flat_map(|(&row, span)| span.clone().map(move |_| row)).collect(),
         })
     }
 

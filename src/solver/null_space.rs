@@ -1,0 +1,69 @@
+//! The vectors that a singular matrix takes to zero.
+
+use super::driver::read;
+use crate::{Element, Error, Readable, Result, Vector, VectorBase, VectorRef, Writable};
+
+/// The null space of a symmetric matrix, such as the constants of a pure Neumann problem. Give it to
+/// [`Solver::null_space`](super::Solver::null_space).
+///
+/// ```
+/// use ambivec::{Context, SparseMatrix, solver::{Method, NullSpace, Solver}};
+/// # fn main() -> ambivec::Result<()> {
+/// let context = Context::auto()?;
+/// let a = SparseMatrix::from_triplets(&context, 2, 2, [(0, 0, 1.0), (0, 1, -1.0), (1, 0, -1.0), (1, 1, 1.0)])?;
+/// let (b, mut x) = (context.vector_from(&[3.0, 1.0])?, context.zeros::<f64>(2)?);
+/// let constants = NullSpace::constant(&b)?;
+/// assert!(Solver::new(Method::Cg).null_space(&constants).solve(&a, &b, &mut x)?.converged());
+/// assert!((x.host()?[0] - 0.5).abs() < 1e-12 && x.sum()?.get()?.abs() < 1e-12);
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct NullSpace<T: Element> {
+    /// Orthonormal.
+    basis: Vec<Vector<T>>,
+}
+
+impl<T: Element> NullSpace<T> {
+    /// The span of these vectors, which must be independent.
+    #[track_caller]
+    pub fn new(vectors: &[VectorRef<'_, T>]) -> Result<Self> {
+        let mut space = Self { basis: Vec::new() };
+        for (index, vector) in vectors.iter().enumerate() {
+            let mut vector = vector.duplicate()?;
+            let left = space.remove_all(&mut vector)?;
+            if !(left > 0.0 && left.is_finite()) {
+                return Err(Error::invalid(format!(
+                    "vector {index} of the null space is zero, not finite, or a combination of those before it"
+                )));
+            }
+            vector.update(|vector| vector / T::narrow(left))?;
+            space.basis.push(vector);
+        }
+        Ok(space)
+    }
+
+    /// The constants, among vectors such as `like`.
+    #[track_caller]
+    pub fn constant(like: &VectorBase<T, impl Readable>) -> Result<Self> {
+        let mut ones = like.zeros_like()?;
+        ones.fill(T::narrow(1.0))?;
+        Self::new(&[ones.view()])
+    }
+
+    /// Takes from `x` its part in the null space, with no wait.
+    #[track_caller]
+    pub fn remove(&self, x: &mut VectorBase<T, impl Writable>) -> Result<()> {
+        self.basis.iter().try_for_each(|vector| x.axpy(-x.dot(vector)?, vector))
+    }
+
+    /// Removes twice, as once leaves the rounding of a large part. Returns the norm of what is left, which is
+    /// made zero if it is itself only rounding.
+    #[track_caller]
+    pub(super) fn remove_all(&self, x: &mut Vector<T>) -> Result<f64> {
+        let epsilon = if size_of::<T::Real>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON };
+        let before = read(&x.norm()?)?;
+        (0..2).try_for_each(|_| self.remove(x))?;
+        let left = read(&x.norm()?)?;
+        if left < 8.0 * epsilon * before { x.fill(T::default()).map(|()| 0.0) } else { Ok(left) }
+    }
+}
