@@ -146,7 +146,13 @@ impl<'a, T: Element> Solver<'a, T> {
         Ok(())
     }
 
-    fn iterate(&mut self, a: &dyn Operator<T>, preconditioner: Option<&dyn Operator<T>>, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<Report> {
+    fn iterate(
+        &mut self,
+        a: &dyn Operator<T>,
+        preconditioner: Option<&dyn Operator<T>>,
+        b: VectorRef<'_, T>,
+        mut x: VectorMut<'_, T>,
+    ) -> Result<Report> {
         let b_norm = read(&b.norm()?)?;
         let mut report = Report {
             outcome: Outcome::Converged,

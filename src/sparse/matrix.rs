@@ -1,23 +1,19 @@
 //! A sparse matrix on a device.
 
-use std::{fmt, ops::Range};
+use std::fmt;
 
-use super::CsrMatrix;
-use crate::{
-    Context, Element, Error, IndexSet, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable,
-    backend::runtime::Buffer,
-    coherence::Mode,
-    ir::sliced,
-    queue::{Word, template::Code},
-    site::Origin,
+use super::{
+    CsrMatrix,
+    long_rows::LongRows,
+    stored::{Rows, Stored},
 };
+use crate::{Context, Element, Error, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable, site::Site};
 
 /// One thread sums one row, so a longer row is cut into pieces that are summed side by side. Reproducible
 /// mode always cuts past this length, so that the bits do not depend on the other rows.
 const LONGEST_ROW: usize = 256;
 /// Default mode on a GPU also cuts rows past this length, if they are far longer than most.
 const LONG_ROW: usize = 64;
-const PIECE: usize = 32;
 
 /// A sparse matrix on a context's device, with a fixed pattern.
 ///
@@ -34,31 +30,16 @@ const PIECE: usize = 32;
 /// # Ok(()) }
 /// ```
 pub struct SparseMatrix<T> {
-    rows: usize,
     columns: usize,
     nonzeros: usize,
     /// All rows but the long ones, which are empty here.
-    pattern: Buffer,
-    values: Vector<T>,
+    short: Stored<T>,
     long: Option<Box<LongRows<T>>>,
     /// Kept on the host, where it was found for free.
     diagonal: Vec<T>,
     /// Takes its place once the values are set on the device.
     refilled_diagonal: Option<Vector<T>>,
 }
-
-struct LongRows<T> {
-    /// One row for each piece.
-    pieces: SparseMatrix<T>,
-    /// Ones, to add up the pieces of each row. Its own long rows are cut in turn.
-    sums: SparseMatrix<T>,
-    rows: IndexSet,
-    /// The row that each piece is of.
-    owners: Vec<usize>,
-}
-
-/// The columns and values of a row, in the order in which to sum them.
-pub(crate) type Rows<'a, 'b, T> = &'b dyn Fn(usize) -> (&'a [u32], &'a [T]);
 
 impl<T: Element> SparseMatrix<T> {
     /// Puts a host matrix on the device.
@@ -102,19 +83,17 @@ impl<T: Element> SparseMatrix<T> {
             _ => LONGEST_ROW,
         };
         let long: Vec<usize> = (0..rows).filter(|&index| row(index).0.len() > longest).collect();
-        let (pattern, values) =
-            sliced::encode(rows, |index| Some(row(index)).filter(|row| row.0.len() <= longest).unwrap_or_default())?;
-        let origin = Origin::here("sparse matrix");
-        let pattern = Buffer::taking(context.queue().device(), pattern, origin)?;
-        let values = Vector::from_buffer(Buffer::taking(context.queue().device(), values, origin)?, context.queue());
+        let short = Stored::new(context.queue(), rows, &|index| {
+            Some(row(index)).filter(|row| row.0.len() <= longest).unwrap_or_default()
+        })?;
         let long =
-            if long.is_empty() { None } else { Some(Box::new(LongRows::new(context, &long, [rows, columns], row)?)) };
-        Ok(Self { rows, columns, nonzeros, pattern, values, long, diagonal: Vec::new(), refilled_diagonal: None })
+            if long.is_empty() { None } else { Some(Box::new(LongRows::new(context.queue(), rows, &long, row)?)) };
+        Ok(Self { columns, nonzeros, short, long, diagonal: Vec::new(), refilled_diagonal: None })
     }
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.rows
+        self.short.rows
     }
 
     /// The number of columns.
@@ -129,13 +108,12 @@ impl<T: Element> SparseMatrix<T> {
 
     /// The bytes that it takes on the device, which a product reads once.
     pub fn bytes(&self) -> usize {
-        let long = self.long.as_ref().map_or(0, |long| long.pieces.bytes() + long.sums.bytes());
-        self.pattern.view().region().bytes() + self.values.len() * size_of::<T>() + long
+        self.short.bytes() + self.long.as_ref().map_or(0, |long| long.bytes())
     }
 
     /// The default queue of its context.
     pub fn queue(&self) -> &Queue {
-        self.values.queue()
+        self.short.values.queue()
     }
 
     /// The entries on the diagonal, with zero for those that are not stored.
@@ -153,26 +131,18 @@ impl<T: Element> SparseMatrix<T> {
     /// `slot(row, column)`, or `padding`.
     #[track_caller]
     pub(super) fn slots(&mut self, slot: &dyn Fn(usize, usize) -> usize, padding: usize) -> Result<Vec<Vec<usize>>> {
-        let origin = Origin::here("sparse pattern");
-        let of_values = |matrix: &Self, owner: &dyn Fn(usize) -> usize| -> Result<Vec<usize>> {
-            let mut pattern = vec![0u32; matrix.pattern.view().region().bytes() / size_of::<u32>()];
-            matrix.pattern.view().read(bytemuck::cast_slice_mut(&mut pattern), matrix.queue().lane(), origin)?;
-            let mut slots = vec![padding; matrix.values.len()];
-            sliced::each_entry(&pattern, matrix.rows, |row, column, at| slots[at] = slot(owner(row), column as usize));
-            Ok(slots)
-        };
-        let mut all = vec![of_values(self, &|row| row)?, (0..self.diagonal.len()).map(|i| slot(i, i)).collect()];
+        let mut all = vec![self.short.slots(slot, padding)?, (0..self.diagonal.len()).map(|i| slot(i, i)).collect()];
         if let Some(long) = &self.long {
-            all.push(of_values(&long.pieces, &|piece| long.owners[piece])?);
+            all.push(long.pieces.slots(&|piece, column| slot(long.owners[piece], column), padding)?);
         }
         self.refilled_diagonal = Some(self.diagonal()?);
         Ok(all)
     }
 
-    /// All that depends on the values. A piece is never itself a long row.
+    /// All that depends on the values.
     pub(super) fn arrays(&mut self) -> impl Iterator<Item = &mut Vector<T>> {
         let pieces = self.long.as_mut().map(|long| &mut long.pieces.values);
-        [&mut self.values].into_iter().chain(&mut self.refilled_diagonal).chain(pieces)
+        [&mut self.short.values].into_iter().chain(&mut self.refilled_diagonal).chain(pieces)
     }
 
     /// `y = A x`, on `y`'s queue.
@@ -190,7 +160,7 @@ impl<T: Element> SparseMatrix<T> {
         b: impl Into<Scalar<T>>,
         y: &mut VectorBase<T, impl Writable>,
     ) -> Result<()> {
-        self.product(x, y, Some([a.into(), b.into()]))
+        self.product(x, y, Some([&a.into(), &b.into()]))
     }
 
     #[track_caller]
@@ -198,78 +168,28 @@ impl<T: Element> SparseMatrix<T> {
         &self,
         x: &VectorBase<T, impl Readable>,
         y: &mut VectorBase<T, impl Writable>,
-        scaling: Option<[Scalar<T>; 2]>,
+        scaling: Option<[&Scalar<T>; 2]>,
     ) -> Result<()> {
-        let origin = Origin::here("product");
-        if (y.len(), x.len()) != (self.rows, self.columns) {
-            let (site, Self { rows, columns, .. }, x, y) = (origin.site, self, x.len(), y.len());
+        let (site, rows, columns) = (Site::caller(), self.rows(), self.columns);
+        if (y.len(), x.len()) != (rows, columns) {
+            let (x, y) = (x.len(), y.len());
             return Err(Error::mismatch(format!(
                 "the product at {site} mixes a {rows} by {columns} matrix with x of length {x} and y of length {y}"
             )));
         }
-        // The long rows come first, so that running out of memory for them leaves y as it was.
-        let long = self
-            .long
-            .as_ref()
-            .map(|long| long.sums(&x.on(y.queue()).view()).map(|sums| (sums, &long.rows)))
-            .transpose()?;
-        let pattern = self.pattern.view().region();
-        let words = [
-            Word::Number(self.rows),
-            y.output(if scaling.is_some() { Mode::ReadWrite } else { Mode::Write }),
-            Word::Memory(pattern, Mode::Read),
-            Word::Number(pattern.bytes() / size_of::<u32>()),
-            self.values.input(),
-            Word::Number(self.values.len()),
-            x.input(),
-            Word::Number(x.len()),
-        ];
-        match &scaling {
-            Some([a, b]) => y.run(Code::ProductAdd, &words, &[&a.0, &b.0], origin)?,
-            None => y.run(Code::Product, &words, &[], origin)?,
-        };
-        let Some((mut sums, rows)) = long else { return Ok(()) };
-        if let Some([a, _]) = scaling {
-            sums.update(|sum| sum * a)?;
-        }
-        y.scatter_add(&sums, rows)
-    }
-}
-
-impl<T: Element> LongRows<T> {
-    #[track_caller]
-    fn new(context: &Context, long: &[usize], [rows, columns]: [usize; 2], row: Rows<'_, '_, T>) -> Result<Self> {
-        let (mut pieces, mut spans): (Vec<(&[u32], &[T])>, Vec<Range<usize>>) = Default::default();
-        for (columns, values) in long.iter().map(|&index| row(index)) {
-            let first = pieces.len();
-            pieces.extend(columns.chunks(PIECE).zip(values.chunks(PIECE)));
-            spans.push(first..pieces.len());
-        }
-        let count =
-            u32::try_from(pieces.len()).map_err(|_| Error::invalid("the matrix has too many entries in long rows"))?;
-        let (numbers, ones): (Vec<u32>, Vec<T>) = ((0..count).collect(), vec![T::narrow(1.0); pieces.len()]);
-        let of_row = |index: usize| (&numbers[spans[index].clone()], &ones[spans[index].clone()]);
-        Ok(Self {
-            pieces: SparseMatrix::from_rows(context, pieces.len(), columns, &|index| pieces[index])?,
-            sums: SparseMatrix::from_rows(context, long.len(), pieces.len(), &of_row)?,
-            rows: IndexSet::new(context, long, rows)?,
-            owners: long.iter().zip(&spans).flat_map(|(&row, span)| span.clone().map(move |_| row)).collect(),
+        let Some(long) = &self.long else { return self.short.product(x, y, scaling) };
+        let (queue, one, _attributed) = (y.queue().clone(), Scalar::from(T::narrow(1.0)), site.attribute());
+        queue.record(|| {
+            let partial = long.partial_sums(x.on(&queue))?;
+            self.short.product(x, y, scaling)?;
+            long.last.product(&partial, y, Some([scaling.map_or(&one, |[a, _]| a), &one]))
         })
-    }
-
-    /// The long rows' products, on `x`'s queue.
-    #[track_caller]
-    fn sums(&self, x: &crate::VectorRef<'_, T>) -> Result<Vector<T>> {
-        let (mut pieces, mut sums) = (x.queue().zeros(self.pieces.rows)?, x.queue().zeros(self.sums.rows)?);
-        self.pieces.multiply(x, &mut pieces)?;
-        self.sums.multiply(&pieces, &mut sums)?;
-        Ok(sums)
     }
 }
 
 impl<T> fmt::Debug for SparseMatrix<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rows, columns, nonzeros, .. } = self;
+        let Self { short: Stored { rows, .. }, columns, nonzeros, .. } = self;
         f.debug_struct("SparseMatrix")
             .field("rows", rows)
             .field("columns", columns)

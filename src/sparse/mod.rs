@@ -2,8 +2,10 @@
 
 pub(crate) mod assemble;
 mod csr;
+mod long_rows;
 mod matrix;
 mod refill;
+mod stored;
 
 pub use csr::CsrMatrix;
 pub use matrix::SparseMatrix;

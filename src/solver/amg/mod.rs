@@ -10,7 +10,9 @@ use crate::{Context, CsrMatrix, Element, Error, Queue, Result, SparseMatrix, Vec
 
 /// A level of at most this many rows is solved exactly, by a product with its dense inverse.
 const COARSEST: usize = 200;
-fn knob(name: &str, default: f64) -> f64 { std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default) }
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
 
 /// A share of a diagonal entry below which a number is taken for rounding.
 fn negligible<T: Element>() -> f64 {

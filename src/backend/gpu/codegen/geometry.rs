@@ -64,7 +64,7 @@ pub(super) fn launch_bounds(kernel: &Kernel, target: &Target) -> String {
 
 /// How many entries of its row a thread of a sparse product loads at once.
 pub(super) fn bands_in_flight(kernel: &Kernel) -> usize {
-    if cooperative(kernel) { knob!("AV_LOOP_BANDS", 14) } else { knob!("AV_BANDS", 9) }
+    if cooperative(kernel) { knob!("AV_LOOP_BANDS", 9) } else { knob!("AV_BANDS", 9) }
 }
 
 /// Enough positions to keep memory busy, and no more, so that small vectors still spread over the device.

@@ -1,0 +1,69 @@
+//! Rows in the [`sliced`] format, on a device.
+
+use crate::{
+    Element, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable,
+    backend::runtime::Buffer,
+    coherence::Mode,
+    ir::sliced,
+    queue::{Word, template::Code},
+    site::Origin,
+};
+
+/// The columns and values of a row, in the order in which to sum them.
+pub(crate) type Rows<'a, 'b, T> = &'b dyn Fn(usize) -> (&'a [u32], &'a [T]);
+
+pub(super) struct Stored<T> {
+    pub rows: usize,
+    pattern: Buffer,
+    pub values: Vector<T>,
+}
+
+impl<T: Element> Stored<T> {
+    #[track_caller]
+    pub fn new(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
+        let (origin, (pattern, values)) = (Origin::here("sparse matrix"), sliced::encode(rows, row)?);
+        let pattern = Buffer::taking(queue.device(), pattern, origin)?;
+        Ok(Self { rows, pattern, values: Vector::from_buffer(Buffer::taking(queue.device(), values, origin)?, queue) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pattern.view().region().bytes() + self.values.len() * size_of::<T>()
+    }
+
+    /// For each of the values, `slot(row, column)`, or `padding` where there is no entry.
+    #[track_caller]
+    pub fn slots(&self, slot: &dyn Fn(usize, usize) -> usize, padding: usize) -> Result<Vec<usize>> {
+        let mut pattern = vec![0u32; self.pattern.view().region().bytes() / size_of::<u32>()];
+        let lane = self.values.queue().lane();
+        self.pattern.view().read(bytemuck::cast_slice_mut(&mut pattern), lane, Origin::here("sparse pattern"))?;
+        let mut slots = vec![padding; self.values.len()];
+        sliced::each_entry(&pattern, self.rows, |row, column, at| slots[at] = slot(row, column as usize));
+        Ok(slots)
+    }
+
+    /// `y = A x`, or `y = a A x + b y`. The caller has checked that `y` has a place for each row, and `x` an
+    /// entry for each column.
+    #[track_caller]
+    pub fn product(
+        &self,
+        x: &VectorBase<T, impl Readable>,
+        y: &mut VectorBase<T, impl Writable>,
+        scaling: Option<[&Scalar<T>; 2]>,
+    ) -> Result<()> {
+        let (origin, pattern) = (Origin::here("product"), self.pattern.view().region());
+        let words = [
+            Word::Number(self.rows),
+            y.output(if scaling.is_some() { Mode::ReadWrite } else { Mode::Write }),
+            Word::Memory(pattern, Mode::Read),
+            Word::Number(pattern.bytes() / size_of::<u32>()),
+            self.values.input(),
+            Word::Number(self.values.len()),
+            x.input(),
+            Word::Number(x.len()),
+        ];
+        match scaling {
+            Some([a, b]) => y.run(Code::ProductAdd, &words, &[&a.0, &b.0], origin).map(drop),
+            None => y.run(Code::Product, &words, &[], origin).map(drop),
+        }
+    }
+}
