@@ -20,6 +20,7 @@
 //! | compute | [`VectorBase`], [`Scalar`], [`Expr`], [`MultiVector`], [`IndexSet`], [`SparseMatrix`] |
 //! | solve | [`solver`] |
 //! | merge operations into few kernels | [`Queue::record`], [`Queue::repeat`] |
+//! | overlap copies with work | [`Queue`], [`Transfer`], [`PinnedBuffer`] |
 //! | use your own memory, streams and kernels | [`Context::borrow_mut`], [`Queue::adopt_device`], [`VectorBase::with_device`], [`kernel`] |
 
 #[allow(unsafe_code)]
@@ -44,6 +45,7 @@ pub mod selftest;
 mod site;
 pub mod solver;
 mod sparse;
+mod transfer;
 mod vector;
 
 pub use backend::{BlasPolicy, placement::Placement, runtime::Allocator};
@@ -55,6 +57,7 @@ pub use queue::Queue;
 pub use record::{Iteration, Looped, Plan};
 pub use scalar::Scalar;
 pub use sparse::{Assembly, CsrMatrix, SparseMatrix};
+pub use transfer::{HostBuffer, PinnedBuffer, Transfer};
 pub use vector::{
     Columns, Exclusive, Expr, IndexSet, MultiVector, Owned, Readable, Shared, Vector, VectorBase, VectorMut, VectorRef,
     Writable,

@@ -28,6 +28,8 @@ pub(crate) enum Route {
     Up,
     Down,
     OnDevice,
+    /// From the memory of a device that this one [reaches](Backend::reaches).
+    Peer,
     /// Between any two host buffers, done by host threads when the stream gets there.
     OnHost,
 }
@@ -138,6 +140,17 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Tells the device that memory which it did not allocate comes into use (`Some`, with where it
     /// lives: `Pinned` stands for any host memory) or goes out of use (`None`).
     fn foreign_memory(&self, _at: Address, _bytes: usize, _memory: Option<Memory>) {}
+
+    /// Whether this device's streams can copy straight from the memory of `other`, and the streams of both
+    /// can wait for each other's events. The first call sets that up.
+    fn reaches(&self, _other: &dyn Backend) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The vendor's ranges, if a profiler wants them.
+    fn ranges(&self) -> Option<super::gpu::Ranges> {
+        None
+    }
 
     /// Whether write-only views should be filled with NaN.
     fn poisons(&self) -> bool {

@@ -32,6 +32,12 @@ impl Stamps {
         self.0.iter().copied()
     }
 
+    /// Whether following these is following `stamp`.
+    #[inline]
+    pub fn covers(&self, stamp: Stamp) -> bool {
+        self.iter().any(|known| known.lane == stamp.lane && known.number >= stamp.number)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

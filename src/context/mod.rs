@@ -11,7 +11,7 @@ pub use survey::{AbsentBackend, DeviceInfo, Survey, survey};
 use crate::{
     Element, Placement, Queue, Result, Vector,
     backend::runtime::Engine,
-    ledger::Ledger,
+    ledger::{Ledger, Trace},
     queue::Tenure,
     record::{self, Cut},
     site::Origin,
@@ -107,6 +107,30 @@ impl Context {
     /// All waits, copies, allocations and launches so far, by source line.
     pub fn ledger(&self) -> Ledger {
         self.queue.device().book.snapshot()
+    }
+
+    /// Starts a timeline of this context's launches, copies and waits, on all threads. It adds two timed
+    /// events to each launch and copy.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let context = ambivec::Context::auto()?;
+    /// context.start_trace()?;
+    /// context.zeros::<f64>(1000)?.fill(1.0)?;
+    /// let trace = context.finish_trace()?;
+    /// assert!(trace.spans().iter().any(|span| span.cause == "fill"));
+    /// trace.write_json(std::io::sink())?; // or a file, for Perfetto
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn start_trace(&self) -> Result<()> {
+        let (device, origin) = (self.queue.device(), Origin::here("start_trace"));
+        device.book.tracer.start(device.accelerator().map(|own| own.clock(origin)).transpose()?)
+    }
+
+    /// Ends the timeline, once its work has ended. After a device fault it holds what is still known.
+    pub fn finish_trace(&self) -> Result<Trace> {
+        self.queue.device().book.tracer.finish(self.device())
     }
 
     /// Gives the pools' idle memory back to the driver, and returns how many bytes that was. Drivers wait

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Activity, Key, Ledger, Tally, strict};
+use super::{Activity, Key, Ledger, Tally, strict, tracer::Tracer};
 use crate::{Result, site::Origin};
 
 const LAUNCH_SLOTS: usize = 256;
@@ -23,11 +23,16 @@ pub(crate) struct Book {
     launches: Box<[(OnceLock<Origin>, AtomicU64); LAUNCH_SLOTS]>,
     /// All else, and the launches that found no slot.
     tallies: Mutex<FxHashMap<Key, Tally>>,
+    pub tracer: Tracer,
 }
 
 impl Default for Book {
     fn default() -> Self {
-        Self { launches: Box::new(std::array::from_fn(|_| Default::default())), tallies: Mutex::default() }
+        Self {
+            launches: Box::new(std::array::from_fn(|_| Default::default())),
+            tallies: Mutex::default(),
+            tracer: Tracer::default(),
+        }
     }
 }
 
@@ -80,7 +85,7 @@ impl Book {
     /// Runs and times something that blocks the host, unless a strict scope forbids it.
     pub fn wait<R>(&self, activity: Activity, origin: Origin, wait: impl FnOnce() -> Result<R>) -> Result<R> {
         strict::permit(activity, origin)?;
-        let start = Instant::now();
+        let (_span, start) = (self.tracer.wait(origin), Instant::now());
         let result = wait();
         self.add(activity, origin, Tally { count: 1, bytes: 0, time: start.elapsed() });
         result

@@ -18,11 +18,15 @@
 
 mod book;
 mod strict;
+mod trace;
+mod tracer;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 pub(crate) use book::Book;
 pub use strict::{expected, strict};
+pub use trace::{Span, Trace, Track};
+pub(crate) use tracer::{DeviceClock, Place};
 
 use crate::site::Site;
 

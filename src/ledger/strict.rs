@@ -11,7 +11,8 @@ thread_local! {
 
 /// Runs `body`, and makes each host wait and each copy between host and device that this thread causes
 /// in it an error of kind [`Strict`](ErrorKind::Strict), which names the line. Nothing is lost: the same
-/// call works outside the scope. A loop's look at its stopping condition is allowed.
+/// call works outside the scope. A loop's look at its stopping condition is allowed, and so is a
+/// [`Transfer`](crate::Transfer) and the wait for it, which hide nothing.
 ///
 /// ```
 /// # fn main() -> ambivec::Result<()> {

@@ -112,7 +112,11 @@ impl Queue {
     /// The CPU, if an operation may skip its descriptor and work on slices at once.
     #[inline]
     pub(crate) fn direct(&self) -> Option<&Cpu> {
-        self.cpu().filter(|_| !self.shared().reproducible && self.shared().recordings.is_idle())
+        self.cpu().filter(|_| {
+            !self.shared().reproducible
+                && self.shared().recordings.is_idle()
+                && !self.device().book.tracer.is_observed()
+        })
     }
 
     pub(crate) fn submit(&self, op: Op<'_>) -> Result<Results> {

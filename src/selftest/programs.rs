@@ -153,7 +153,7 @@ impl Machine {
             Kind::HostChange => y.host_mut()?.iter_mut().enumerate().for_each(|(i, y)| *y += (i % 3) as f64),
             Kind::HostWrite => y.host_write()?.iter_mut().enumerate().for_each(|(i, y)| *y = (i % 7) as f64 - 3.0),
             Kind::ReadScalar => expect_equal("the scalar", self.scalar.get()?, model.scalar)?,
-            Kind::Prefetch => y.prefetch_host().and(x.prefetch_device())?,
+            Kind::Prefetch => drop(y.prefetch_host().and(x.prefetch_device())?),
             Kind::Replace => {}
         }
         Ok(())

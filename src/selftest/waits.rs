@@ -80,7 +80,9 @@ pub(super) fn own_data(context: &Context, _: u64) -> Result<Finding> {
             ensure(waited, || "reading x waited for later work on y".into())?;
             if is_gpu(context) {
                 let origin = crate::site::Origin::here("selftest");
-                ensure(!own.lanes.is_done(later, origin)?, || "the work on y ended before x had been read".into())?;
+                ensure(!own.lanes.are_done(&[later].into_iter().collect(), origin)?, || {
+                    "the work on y ended before x had been read".into()
+                })?;
             }
         }
         queue.wait()?;

@@ -4,7 +4,7 @@ use super::{Readable, VectorBase, VectorMut, VectorRef, Writable, ownership::Par
 use crate::{
     Element, Error, ErrorKind, Queue, Result,
     backend::Touch,
-    coherence::{Mode, Side},
+    coherence::Mode,
     record::{self, Cut},
     site::Origin,
 };
@@ -58,23 +58,6 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         let at = region.reach(mode, queue.lane(), origin)?;
         let touch = Touch { at, bytes: region.bytes(), write: mode.writes() };
         queue.device().foreign(queue.lane(), &[(region, mode)], &[touch], origin, || work(at as *mut T))
-    }
-
-    /// Starts the copy that a device view would need, and returns at once.
-    #[track_caller]
-    pub fn prefetch_device(&self) -> Result<()> {
-        self.prefetch(Side::Device, Origin::here("prefetch"))
-    }
-
-    /// Starts the copy that a host view would need, behind the entries' last writer, and returns at once.
-    #[track_caller]
-    pub fn prefetch_host(&self) -> Result<()> {
-        self.prefetch(Side::Host, Origin::here("prefetch"))
-    }
-
-    fn prefetch(&self, side: Side, origin: Origin) -> Result<()> {
-        self.interrupt(Mode::Read, Cut::Queued, origin)?;
-        self.parts().view.prefetch(side, self.queue().lane(), origin)
     }
 
     /// Whether write-only views are filled with NaN, to show a caller who reads them.

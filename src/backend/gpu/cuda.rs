@@ -16,6 +16,7 @@ use crate::{Result, backend::placement::Attributes};
 
 /// The calls outside the common table. cudarc panics at the first use of one that is missing.
 const OWN_NAMES: &[&str] = &[
+    "cuCtxEnablePeerAccess",
     "cuCtxGetCurrent",
     "cuCtxSetCurrent",
     "cuDeviceGetAttribute",

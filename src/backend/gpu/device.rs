@@ -164,6 +164,31 @@ impl Device {
         Ok(at as Address)
     }
 
+    /// Maps the memory of `other` into this device, if it can be. The driver is asked each time, since a
+    /// mapping ends with the other's context.
+    pub fn reaches(&self, other: &Self) -> Result<bool> {
+        let same_vendor = ptr::eq(self.driver, other.driver);
+        if !same_vendor || self.ordinal == other.ordinal {
+            return Ok(same_vendor);
+        }
+        let (_entered, mut possible) = (self.enter()?, 0);
+        // SAFETY: `possible` outlives the call, and `other` holds its selection.
+        let code = unsafe {
+            self.check(self.driver.can_reach(&mut possible, self.ordinal, other.ordinal), "asking about a peer")?;
+            if possible == 0 {
+                return Ok(false);
+            }
+            self.driver.map_peer(other.selection)
+        };
+        // A device has only so many peers, and the host can still relay.
+        let outcome = self.check(code, "mapping a peer's memory");
+        if self.driver.is_fault(code) {
+            outcome.map(|()| false)
+        } else {
+            Ok(matches!(code, SUCCESS | driver::PEER_MAPPED))
+        }
+    }
+
     /// The function `entry` of `source`, which is compiled and loaded if this is its first use.
     pub fn function(&self, source: &str, entry: &str, contraction: Contraction) -> Result<Handle<FunctionObject>> {
         let _entered = self.enter()?;

@@ -30,6 +30,7 @@ constants! {
     ILLEGAL_ADDRESS = 700, hipErrorIllegalAddress;
     OUT_OF_RESOURCES = 701, hipErrorLaunchOutOfResources;
     TIMEOUT = 702, hipErrorLaunchTimeOut;
+    PEER_MAPPED = 704, hipErrorPeerAccessAlreadyEnabled;
     ASSERTION = 710, hipErrorAssert;
     LAUNCH_FAILURE = 719, hipErrorLaunchFailure;
     BAD_MEMORY_CHIP = 214, hipErrorECCNotCorrectable;
@@ -93,6 +94,7 @@ calls! {
     device_count = hipGetDeviceCount | cuDeviceGetCount(count: *mut c_int);
     device_name = hipDeviceGetName | cuDeviceGetName(name: *mut c_char, capacity: c_int, device: c_int);
     device_memory = hipDeviceTotalMem | cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+    can_reach = hipDeviceCanAccessPeer | cuDeviceCanAccessPeer(possible: *mut c_int, device: c_int, peer: c_int);
     synchronize = hipDeviceSynchronize | cuCtxSynchronize();
     allocate = hipMalloc | cuMemAlloc_v2(at: *mut *mut c_void, bytes: usize);
     free = hipFree | cuMemFree_v2(at: *mut c_void);
@@ -294,6 +296,20 @@ impl Driver {
             match self {
                 Self::Cuda(_) => sys::cuMemcpyAsync(to as _, from as _, bytes, stream.cast()) as Code,
                 Self::Hip(hip) => (hip.own.copy)(to as _, from as _, bytes, hip::COPY_INFERRED, stream),
+            }
+        }
+    }
+
+    /// Lets the selected device touch the memory of `peer`.
+    ///
+    /// # Safety
+    /// `peer` came from [`Driver::retain`], and is still held.
+    pub unsafe fn map_peer(&self, peer: usize) -> Code {
+        // SAFETY: the caller vouches for the peer.
+        unsafe {
+            match self {
+                Self::Cuda(_) => sys::cuCtxEnablePeerAccess(peer as _, 0) as Code,
+                Self::Hip(hip) => (hip.own.map_peer)(peer as c_int, 0),
             }
         }
     }

@@ -51,6 +51,7 @@ functions! {
         attribute = hipDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Code;
         record = hipGetDevicePropertiesR0600(*mut DeviceRecord, c_int) -> Code;
         copy = hipMemcpyAsync(*mut c_void, *const c_void, usize, c_uint, *mut StreamObject) -> Code;
+        map_peer = hipDeviceEnablePeerAccess(c_int, c_uint) -> Code;
         begin_capture = hipStreamBeginCapture(*mut StreamObject, c_uint) -> Code;
         error_string = hipGetErrorString(Code) -> *const c_char;
         take_error = hipGetLastError() -> Code;

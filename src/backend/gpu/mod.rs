@@ -15,12 +15,14 @@ mod hip;
 mod program;
 #[cfg(test)]
 mod proofs;
+mod ranges;
 mod stream;
 mod trail;
 mod workspace;
 
 use std::{ffi::c_int, fmt, sync::Arc};
 
+pub(crate) use self::ranges::Ranges;
 use self::{
     bind::{text, unavailable},
     blas::BlasLibrary,
@@ -178,6 +180,15 @@ impl Backend for Gpu {
 
     fn compile_user(&self, kernel: &UserKernel) -> Result<Arc<dyn Executable>> {
         Ok(Arc::new(Program::users(&self.device, kernel)?))
+    }
+
+    fn reaches(&self, other: &dyn Backend) -> Result<bool> {
+        let other = (other as &dyn std::any::Any).downcast_ref::<Self>();
+        other.map_or(Ok(false), |other| self.device.reaches(&other.device))
+    }
+
+    fn ranges(&self) -> Option<Ranges> {
+        Ranges::find(self.device.target.vendor)
     }
 
     fn synchronize(&self) -> Result<()> {

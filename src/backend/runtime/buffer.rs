@@ -59,7 +59,7 @@ impl Region<'_> {
         }
     }
 
-    fn part(self, bytes: Range<usize>) -> Self {
+    pub(super) fn part(self, bytes: Range<usize>) -> Self {
         assert!(bytes.start <= bytes.end && bytes.end <= self.bytes(), "callers check ranges");
         Self { start: self.start + bytes.start, end: self.start + bytes.end, ..self }
     }
@@ -189,14 +189,6 @@ impl<'a> View<'a> {
             _ => self.host(origin).map(|from| parallel_copy(to, from)),
         }
     }
-
-    /// Starts the copies that an access on `side` would need.
-    pub fn prefetch(self, side: Side, lane: Option<&Lane>, origin: Origin) -> Result<()> {
-        let storage = self.0.storage;
-        let Some(own) = storage.device.accelerator().filter(|_| self.0.bytes() > 0) else { return Ok(()) };
-        storage.allocate(side, origin)?;
-        storage.fill_gaps(own, side, self.0.range(), lane.filter(|_| side == Side::Device), origin)
-    }
 }
 
 impl<'a> ViewMut<'a> {
@@ -234,7 +226,7 @@ impl<'a> ViewMut<'a> {
         let Region { storage, start, .. } = self.0;
         match storage.device.accelerator() {
             Some(own) if !from.is_empty() && !storage.aliased && storage.address(Side::Host) == 0 => {
-                storage.allocate(Side::Device, origin)?;
+                self.0.reach(Mode::Write, None, origin)?;
                 storage.upload(own, start, from, Effect::Change, origin)
             }
             _ => self.host(Mode::Write, origin).map(|to| parallel_copy(to, from)),

@@ -19,8 +19,8 @@ use parking_lot::{Mutex, RwLock};
 use crate::{
     Result,
     backend::{Backend, Event, Route, Stream},
-    coherence::{Stamp, Stamps},
-    ledger::{self, Activity, Book},
+    coherence::{Actor, Stamp, Stamps},
+    ledger::{self, Activity, Book, Place, Track},
     site::Origin,
 };
 
@@ -31,14 +31,18 @@ const MARKS_KEPT: usize = 32;
 /// Copy lanes for each route. Past this, a copy may have to queue behind one that waits for a kernel.
 const COPY_LANES: usize = 8;
 
+/// Asks for all conflicts of work whose lane is chosen by them.
+pub(super) const ANY_LANE: Actor = Actor::Lane(usize::MAX);
+
+/// An event, with the last work that it covers.
+type Mark = (u64, Arc<dyn Event>);
+
 pub(crate) struct Lane {
     pub id: usize,
     pub stream: Box<dyn Stream>,
     issued: AtomicU64,
     /// The last work that the host knows to be done.
     done: AtomicU64,
-    /// The last work that waits for another lane.
-    last_gated: AtomicU64,
     tail: Mutex<Tail>,
     marks: Mutex<Marks>,
 }
@@ -54,8 +58,8 @@ struct Tail {
 
 #[derive(Default)]
 struct Marks {
-    /// Each with the last work that it covers, oldest first.
-    recorded: VecDeque<(u64, Arc<dyn Event>)>,
+    /// Oldest first.
+    recorded: VecDeque<Mark>,
     spare: Vec<Arc<dyn Event>>,
 }
 
@@ -63,6 +67,12 @@ impl Lane {
     /// The latest work.
     pub fn tail(&self) -> Stamp {
         Stamp { lane: self.id, number: self.issued.load(Acquire) }
+    }
+
+    /// Where its work shows in a trace.
+    #[inline]
+    pub fn place(&self, track: Track) -> Place<'_> {
+        Place { track, lane: self.id, stream: &*self.stream }
     }
 
     fn knows_done(&self, number: u64) -> bool {
@@ -119,9 +129,8 @@ impl Lanes {
         let finished = self.take_idle(None).map(|lane| lane.tail());
         let mut table = self.table.write();
         let Stamp { lane: id, number } = finished.unwrap_or(Stamp { lane: table.all.len(), number: 0 });
-        let [issued, done, last_gated] = [number; 3].map(AtomicU64::new);
-        let lane =
-            Arc::new(Lane { id, stream, issued, done, last_gated, tail: Mutex::default(), marks: Mutex::default() });
+        let [issued, done] = [number; 2].map(AtomicU64::new);
+        let lane = Arc::new(Lane { id, stream, issued, done, tail: Mutex::default(), marks: Mutex::default() });
         match finished {
             Some(_) => table.all[id] = lane.clone(),
             None => table.all.push(lane.clone()),
@@ -136,20 +145,20 @@ impl Lanes {
         }
     }
 
-    /// A lane for a copy, on which no earlier copy still waits for a kernel.
-    pub fn for_copy(&self, route: Route, origin: Origin) -> Result<Arc<Lane>> {
+    /// A lane for a copy that follows `waits`, on which no earlier copy still waits for anything else.
+    pub fn for_copy(&self, route: Route, waits: &Stamps, origin: Origin) -> Result<Arc<Lane>> {
         let mut lanes: Vec<Arc<Lane>> = {
             let table = self.table.read();
             table.for_copies.iter().filter(|entry| entry.0 == route).map(|entry| table.all[entry.1].clone()).collect()
         };
-        let gate = |lane: &Lane| Stamp { lane: lane.id, number: lane.last_gated.load(Acquire) };
         for lane in &lanes {
-            if self.is_done(gate(lane), origin)? {
+            let Some(follows) = lane.tail.try_lock().map(|tail| tail.follows.clone()) else { continue };
+            if self.are_done(&follows.iter().filter(|gate| !waits.covers(*gate)).collect(), origin)? {
                 return Ok(lane.clone());
             }
         }
         if lanes.len() >= COPY_LANES {
-            lanes.sort_by_key(|lane| lane.tail().number - lane.done.load(Acquire).min(lane.tail().number));
+            lanes.sort_by_cached_key(|lane| lane.tail().number - lane.done.load(Acquire).min(lane.tail().number));
             return Ok(lanes.swap_remove(0));
         }
         let lane = self.insert(self.backend.stream(0)?);
@@ -158,7 +167,7 @@ impl Lanes {
     }
 
     /// The first mark at or after `number`, recorded now if there is none; or nothing if that work is done.
-    pub fn mark(&self, lane: &Lane, number: u64, origin: Origin) -> Result<Option<(u64, Arc<dyn Event>)>> {
+    pub fn mark(&self, lane: &Lane, number: u64, origin: Origin) -> Result<Option<Mark>> {
         let mut marks = lane.marks.lock();
         if lane.knows_done(number) {
             return Ok(None);
@@ -205,7 +214,6 @@ impl Lanes {
         for (stamp, event) in gates {
             lane.stream.wait(&*event)?;
             tail.follows.add(stamp);
-            lane.last_gated.store(last + 1, Release);
             self.book.count(Activity::QueueWait, origin, 0);
         }
         // Work that fails half-way has still been queued in part, so it gets its number all the same.
@@ -213,6 +221,15 @@ impl Lanes {
         tail.unmarked += seconds;
         lane.issued.store(last + 1, Release);
         result.map(|()| lane.tail())
+    }
+
+    /// Makes `lane` wait for a mark of another device, unless its work was done.
+    pub(super) fn follow_foreign(&self, lane: &Lane, mark: Option<Mark>, origin: Origin) -> Result<Stamp> {
+        self.issue(lane, &Stamps::default(), f64::INFINITY, origin, |stream| {
+            let Some((_, event)) = mark else { return Ok(()) };
+            self.book.count(Activity::QueueWait, origin, 0);
+            stream.wait(&*event)
+        })
     }
 
     /// Numbers the work that a caller has put into the stream since the last `issue`.
@@ -225,10 +242,8 @@ impl Lanes {
 
     /// The events that `lane` has yet to wait for, to follow `waits`.
     fn gates(&self, lane: &Lane, tail: &Tail, waits: &Stamps, origin: Origin) -> Result<Vec<(Stamp, Arc<dyn Event>)>> {
-        let follows =
-            |stamp: &Stamp| tail.follows.iter().any(|seen| seen.lane == stamp.lane && seen.number >= stamp.number);
         let mut gates = Vec::new();
-        for stamp in waits.iter().filter(|stamp| stamp.lane != lane.id && !follows(stamp)) {
+        for stamp in waits.iter().filter(|stamp| stamp.lane != lane.id && !tail.follows.covers(*stamp)) {
             let mark = self.mark(&self.get(stamp.lane), stamp.number, origin)?;
             gates.extend(mark.map(|(number, event)| (Stamp { lane: stamp.lane, number }, event)));
         }
@@ -244,8 +259,8 @@ impl Lanes {
     }
 
     /// Asks the device, without waiting.
-    pub fn is_done(&self, stamp: Stamp, origin: Origin) -> Result<bool> {
-        self.settle(stamp, origin, |event| event.is_done())
+    pub fn are_done(&self, stamps: &Stamps, origin: Origin) -> Result<bool> {
+        stamps.iter().try_fold(true, |all, stamp| Ok(all && self.settle(stamp, origin, |event| event.is_done())?))
     }
 
     /// Blocks the host until `stamps` are done. That is one wait in the ledger, or none if it knew.

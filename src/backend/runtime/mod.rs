@@ -5,18 +5,23 @@
 //!
 //! No lock spans an access. The borrows of the views already rule out conflicting accesses from two
 //! threads at once, so asking, queueing and noting need not be one atomic step, and no thread holds a
-//! lock that launches need while it waits. Locks nest only in this order: a storage's `refresh`, a lane's
-//! `tail`, then any one of the others.
+//! lock that launches need while it waits. Locks nest only in this order: a relay's state, a storage's
+//! `refresh`, a lane's `tail`, then any one of the others.
 
+pub(crate) mod background;
 mod buffer;
+mod flight;
 mod lane;
 mod mailbox;
 #[cfg(feature = "mpi")]
 mod network;
+mod pinned;
 mod pool;
+mod relay;
 mod staging;
 mod storage;
 mod submit;
+mod transfer;
 
 use std::sync::{
     Arc, OnceLock,
@@ -24,8 +29,10 @@ use std::sync::{
 };
 
 pub(crate) use buffer::{Buffer, Region, View, ViewMut};
+pub(crate) use flight::{Flight, HostEnd, Progress};
 pub(crate) use lane::Lane;
 pub(crate) use mailbox::Mailbox;
+pub(crate) use pinned::Pinned;
 pub use pool::Allocator;
 pub(crate) use storage::Storage;
 #[cfg(test)]
@@ -35,7 +42,7 @@ pub(crate) use submit::{Call, Compiled, Use};
 use super::{Backend, Memory, cpu::Cpu, placement::Placement};
 use crate::{
     Error, Result,
-    ledger::{Activity, Book},
+    ledger::{Activity, Book, DeviceClock},
     site::Origin,
 };
 use lane::Lanes;
@@ -66,6 +73,7 @@ pub(crate) struct Accelerator {
     pinned_memory: Pool,
     mailboxes: mailbox::Spare,
     adopted: storage::Adopted,
+    abandoned: flight::Abandoned,
     zeroing: OnceLock<Compiled>,
 }
 
@@ -89,7 +97,7 @@ impl Device {
             return Ok(());
         }
         Err(Error::mismatch(format!(
-            "{} at {} mixes context {} ({}) with context {} ({})",
+            "{} at {} mixes context {} ({}) with context {} ({}); `transfer_from` copies between contexts",
             origin.what, origin.site, self.serial, self.id, other.serial, other.id
         )))
     }
@@ -100,6 +108,7 @@ impl Device {
 
     pub fn queued(backend: Arc<dyn Backend>, placement: Placement, memory: MemoryOptions) -> Arc<Self> {
         let book: Arc<Book> = Arc::default();
+        backend.ranges().into_iter().for_each(|ranges| book.tracer.mark_ranges(ranges));
         // The limit goes to the pool that vectors live in.
         let in_pinned = placement == Placement::Aliased && !backend.facts().memory.host_reaches_device;
         let (device_limit, pinned_limit) = if in_pinned { (None, memory.limit) } else { (memory.limit, None) };
@@ -111,6 +120,7 @@ impl Device {
             pinned_memory: Pool::new(Memory::Pinned, pinned_limit, None),
             mailboxes: Default::default(),
             adopted: Default::default(),
+            abandoned: Default::default(),
             zeroing: OnceLock::new(),
         };
         Self::new(accelerator.backend.facts().id.clone(), book, placement, Engine::Queued(Box::new(accelerator)))
@@ -145,8 +155,17 @@ impl Accelerator {
         Ok(())
     }
 
+    /// The device's clock, set to zero now. An urgent lane keeps other work from delaying that.
+    pub fn clock(&self, origin: Origin) -> Result<DeviceClock> {
+        let (lane, zero) = (self.lanes.open(i32::MAX)?, self.backend.event(true)?);
+        let set = lane.stream.record(&*zero).and_then(|()| zero.wait());
+        self.lanes.close(&lane, Some(i32::MAX), origin);
+        set.map(|()| DeviceClock { backend: self.backend.clone(), zero })
+    }
+
     /// Gives idle memory back to the driver, and returns how many bytes that was.
     pub fn trim(&self, origin: Origin) -> Result<usize> {
+        self.free_abandoned(origin);
         Ok(self.device_memory.trim(self, origin)? + self.pinned_memory.trim(self, origin)?)
     }
 }
@@ -155,6 +174,7 @@ impl Drop for Accelerator {
     fn drop(&mut self) {
         // After a fault nothing runs any more, so the memory can go either way.
         let _ = self.lanes.wait_uncounted(&self.lanes.tails(), Origin::here("teardown"));
+        self.free_abandoned(Origin::here("teardown"));
         self.device_memory.free_all(&*self.backend);
         self.pinned_memory.free_all(&*self.backend);
     }

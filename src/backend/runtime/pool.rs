@@ -207,5 +207,5 @@ impl Pool {
 }
 
 fn is_quiet(own: &Accelerator, block: &Block, origin: Origin) -> bool {
-    block.pending.iter().all(|stamp| own.lanes.is_done(stamp, origin).unwrap_or(true))
+    own.lanes.are_done(&block.pending, origin).unwrap_or(true)
 }

@@ -5,29 +5,34 @@
 
 use std::{collections::VecDeque, ops::Range, slice};
 
-use super::{Accelerator, Lane, Storage, pool::Block};
+use super::{Accelerator, Lane, Storage, lane::ANY_LANE, pool::Block};
 use crate::{
     Result,
     backend::{Address, Route, Touch, cpu::parallel_copy},
-    coherence::{Actor, Effect, Side, Stamp, Stamps},
-    ledger::{self, Activity},
+    coherence::{Effect, Side, Stamp, Stamps},
+    ledger::{self, Activity, Track},
     site::Origin,
 };
 
-const CHUNK: usize = 4 << 20;
-const CHUNKS: usize = 4;
+pub(super) const CHUNK: usize = 4 << 20;
+pub(super) const CHUNKS: usize = 4;
 /// Bytes per second between host and device, for estimates.
 pub(super) const LINK_BANDWIDTH: f64 = 25e9;
 
+/// The route of a copy towards `to`, and what the ledger calls it.
+pub(super) fn copy_kind(to: Side) -> (Route, Activity) {
+    if to == Side::Device { (Route::Up, Activity::CopyToDevice) } else { (Route::Down, Activity::CopyToHost) }
+}
+
 /// The chunks of one copy, oldest first. They go back to the pool with their pending work.
-struct Ring<'a> {
+pub(super) struct Ring<'a> {
     own: &'a Accelerator,
     chunks: VecDeque<Block>,
 }
 
 impl Ring<'_> {
     /// Takes all chunks first, so that running out of memory changes nothing.
-    fn new(own: &Accelerator, bytes: usize, origin: Origin) -> Result<Ring<'_>> {
+    pub fn new(own: &Accelerator, bytes: usize, origin: Origin) -> Result<Ring<'_>> {
         let mut ring = Ring { own, chunks: VecDeque::new() };
         for _ in 0..bytes.div_ceil(CHUNK).min(CHUNKS) {
             ring.chunks.push_back(own.pinned_memory.take(own, bytes.min(CHUNK), true, origin)?);
@@ -72,8 +77,18 @@ impl Accelerator {
         origin: Origin,
     ) -> Result<Stamp> {
         let seconds = 5e-6 + bytes as f64 / LINK_BANDWIDTH;
-        // SAFETY: the caller's promise.
-        self.lanes.issue(lane, waits, seconds, origin, |stream| unsafe { stream.copy(to, from, bytes, route, origin) })
+        let track = match route {
+            Route::Up => Track::ToDevice,
+            Route::Down => Track::ToHost,
+            Route::OnDevice => Track::OnDevice,
+            Route::Peer => Track::FromPeer,
+            Route::OnHost => Track::Staging,
+        };
+        self.lanes.issue(lane, waits, seconds, origin, |stream| {
+            let _span = self.book.tracer.work(origin, Some(lane.place(track)), bytes);
+            // SAFETY: the caller's promise.
+            unsafe { stream.copy(to, from, bytes, route, origin) }
+        })
     }
 }
 
@@ -88,8 +103,11 @@ impl Storage {
                 let from = unsafe { slice::from_raw_parts(from_at as *const u8, range.len()) };
                 return self.upload(own, range.start, from, Effect::Refresh, origin);
             }
-            // SAFETY: the host side is stale there, so no view of it exists; no queued work touches the
-            // pageable side of a mirrored storage.
+            // A prefetch may still be reading the host side.
+            let mut readers = Stamps::default();
+            self.conflicts(Side::Host, range.clone(), true, crate::coherence::Actor::Host, &mut readers);
+            own.lanes.wait(&readers, origin)?;
+            // SAFETY: the host side is stale there, so no view of it exists, and its queued work has ended.
             self.download(
                 own,
                 range.start,
@@ -99,13 +117,12 @@ impl Storage {
             self.note(Side::Host, range, Effect::Refresh, None);
             return Ok(());
         }
-        let (route, activity) =
-            if to == Side::Device { (Route::Up, Activity::CopyToDevice) } else { (Route::Down, Activity::CopyToHost) };
+        let (route, activity) = copy_kind(to);
         own.book.copy(activity, origin, range.len())?;
-        let lane = own.lanes.for_copy(route, origin)?;
         let mut waits = Stamps::default();
-        self.conflicts(to, range.clone(), true, Actor::Lane(lane.id), &mut waits);
-        self.conflicts(to.other(), range.clone(), false, Actor::Lane(lane.id), &mut waits);
+        self.conflicts(to, range.clone(), true, ANY_LANE, &mut waits);
+        self.conflicts(to.other(), range.clone(), false, ANY_LANE, &mut waits);
+        let lane = own.lanes.for_copy(route, &waits, origin)?;
         // SAFETY: both sides are allocated, and outlive the work noted below.
         let stamp = unsafe { own.copy(&lane, &waits, [to_at, from_at], range.len(), route, origin)? };
         self.note(to.other(), range.clone(), Effect::Read, Some(stamp));
@@ -124,24 +141,34 @@ impl Storage {
     ) -> Result<()> {
         let mut ring = Ring::new(own, from.len(), origin)?;
         own.book.copy(Activity::CopyToDevice, origin, from.len())?;
-        let lane = own.lanes.for_copy(Route::Up, origin)?;
         let at_once =
             from.len() <= CHUNK * CHUNKS && ring.chunks.iter().all(|chunk| own.lanes.knows_done(&chunk.pending));
-        let mut send = || {
-            for (index, piece) in from.chunks(CHUNK).enumerate() {
-                let range = start + index * CHUNK..start + index * CHUNK + piece.len();
-                parallel_copy(ring.on_host(index, piece.len(), true, origin)?, piece);
-                let mut waits = Stamps::default();
-                self.conflicts(Side::Device, range.clone(), true, Actor::Lane(lane.id), &mut waits);
-                let ends = [self.address(Side::Device) + range.start, ring.chunk(index).at];
-                // SAFETY: the chunk and the storage both keep the stamp, and outlive its work.
-                let stamp = unsafe { own.copy(&lane, &waits, ends, piece.len(), Route::Up, origin)? };
-                ring.chunk(index).pending.add(stamp);
-                self.note(Side::Device, range, effect, Some(stamp));
-            }
-            Ok(())
-        };
+        let mut send = || self.send(&mut ring, start, from, effect, origin);
         if at_once { send() } else { own.book.wait(Activity::HostWait, origin, send) }
+    }
+
+    /// The work of [`upload`](Self::upload), which leaves no entry in the ledger.
+    pub(super) fn send(
+        &self,
+        ring: &mut Ring<'_>,
+        start: usize,
+        from: &[u8],
+        effect: Effect,
+        origin: Origin,
+    ) -> Result<()> {
+        let (own, mut waits) = (ring.own, Stamps::default());
+        self.conflicts(Side::Device, start..start + from.len(), true, ANY_LANE, &mut waits);
+        let lane = own.lanes.for_copy(Route::Up, &waits, origin)?;
+        for (index, piece) in from.chunks(CHUNK).enumerate() {
+            let range = start + index * CHUNK..start + index * CHUNK + piece.len();
+            parallel_copy(ring.on_host(index, piece.len(), true, origin)?, piece);
+            let ends = [self.address(Side::Device) + range.start, ring.chunk(index).at];
+            // SAFETY: the chunk and the storage both keep the stamp, and outlive its work.
+            let stamp = unsafe { own.copy(&lane, &waits, ends, piece.len(), Route::Up, origin)? };
+            ring.chunk(index).pending.add(stamp);
+            self.note(Side::Device, range, effect, Some(stamp));
+        }
+        Ok(())
     }
 
     /// Copies from the fresh device side at `start`, and waits for it.
@@ -149,16 +176,17 @@ impl Storage {
         let total = to.len();
         let mut ring = Ring::new(own, total, origin)?;
         own.book.copy(Activity::CopyToHost, origin, total)?;
-        let lane = own.lanes.for_copy(Route::Down, origin)?;
+        let mut writers = Stamps::default();
+        self.conflicts(Side::Device, start..start + total, false, ANY_LANE, &mut writers);
+        let lane = own.lanes.for_copy(Route::Down, &writers, origin)?;
         let fetch = |ring: &mut Ring<'_>, index: usize| -> Result<()> {
             let range = start + index * CHUNK..start + total.min((index + 1) * CHUNK);
             if range.is_empty() {
                 return Ok(());
             }
-            let mut waits = ring.chunk(index).pending.clone();
-            self.conflicts(Side::Device, range.clone(), false, Actor::Lane(lane.id), &mut waits);
+            let waits = writers.iter().chain(ring.chunk(index).pending.iter()).collect();
             let ends = [ring.chunk(index).at, self.address(Side::Device) + range.start];
-            // SAFETY: as in `upload`.
+            // SAFETY: as in `send`.
             let stamp = unsafe { own.copy(&lane, &waits, ends, range.len(), Route::Down, origin)? };
             ring.chunk(index).pending.add(stamp);
             self.note(Side::Device, range, Effect::Read, Some(stamp));

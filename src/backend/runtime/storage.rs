@@ -15,7 +15,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Accelerator, Device, Lane, pool::Block};
+use super::{Accelerator, Device, Lane, pool::Block, relay::Arrivals};
 use crate::{
     Error, ErrorKind, Placement, Result,
     backend::{Address, Memory, Touch},
@@ -55,7 +55,8 @@ pub(crate) struct Storage {
     pub orphaned: AtomicBool,
     pub(super) state: Mutex<State>,
     /// Held while gaps are filled, so that two readers do not both fill them.
-    refresh: Mutex<()>,
+    pub(super) refresh: Mutex<()>,
+    pub(super) arrivals: Arrivals,
 }
 
 /// The device memory that callers have handed over, as end by start.
@@ -81,6 +82,7 @@ impl Storage {
             orphaned: AtomicBool::new(false),
             state: Mutex::new(State { coherence: Coherence::new(bytes, aliased), backing: [None, None] }),
             refresh: Mutex::new(()),
+            arrivals: Arrivals::default(),
         }
     }
 
@@ -153,7 +155,7 @@ impl Storage {
         }
         if self.address(side) == 0 {
             let (at, backing) = match self.device.accelerator() {
-                None => zeroed_heap(self.bytes)?,
+                None => zeroed_words(self.bytes).map(|(at, words)| (at, Backing::Heap(Box::new(words))))?,
                 Some(own) => {
                     let on_device = if self.aliased {
                         own.backend.facts().memory.host_reaches_device
@@ -199,6 +201,7 @@ impl Storage {
         if range.is_empty() {
             return Ok(0);
         }
+        self.await_arrivals(range.clone(), origin)?;
         let at = self.allocate(Side::Device, origin)? + range.start;
         if let (Some(own), Some(lane)) = (self.device.accelerator(), lane)
             && mode.reads()
@@ -211,6 +214,7 @@ impl Storage {
 
     /// The host address of `range`, once the host may touch it. The state changes now, not on release.
     pub(super) fn reach_host(&self, range: Range<usize>, mode: Mode, origin: Origin) -> Result<Address> {
+        self.await_arrivals(range.clone(), origin)?;
         let at = self.allocate(Side::Host, origin)? + range.start;
         if let Some(own) = self.device.accelerator() {
             if mode.reads() {
@@ -270,6 +274,8 @@ impl Storage {
     /// instead of the host.
     pub(super) fn return_foreign(&self, lane: Option<&Lane>, origin: Origin) -> (Option<Backing>, Result<()>) {
         let Some(side) = self.foreign else { return (None, Ok(())) };
+        let arrived = ledger::expected(|| self.await_arrivals(0..self.bytes, origin));
+        self.cancel_arrivals();
         let (backing, pending) = {
             let mut state = self.state.lock();
             (state.backing[side as usize].take(), state.coherence.pending(side))
@@ -289,7 +295,7 @@ impl Storage {
         if side == Side::Device {
             own.adopted.0.lock().remove(&at);
         }
-        (backing, waited.map(drop))
+        (backing, arrived.and(waited).map(drop))
     }
 }
 
@@ -309,9 +315,9 @@ impl Drop for Storage {
 
 /// Zeroed memory aligned to a cache line. It is padded rather than allocated aligned, because only then
 /// does the system hand out untouched pages, which land near the thread that first writes them.
-fn zeroed_heap(bytes: usize) -> Result<(Address, Backing)> {
+pub(super) fn zeroed_words(bytes: usize) -> Result<(Address, Vec<u64>)> {
     const LINE: usize = 64;
     let mut memory = bytemuck::try_zeroed_vec::<u64>((bytes + LINE) / 8 + 1)
         .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("out of host memory: {bytes} bytes wanted")))?;
-    Ok(((memory.as_mut_ptr() as Address).next_multiple_of(LINE), Backing::Heap(Box::new(memory))))
+    Ok(((memory.as_mut_ptr() as Address).next_multiple_of(LINE), memory))
 }

@@ -8,6 +8,7 @@ use crate::{
     backend::{Executable, HostKernel, Launch, Touch, UserKernel, cpu},
     coherence::{Actor, Effect, Mode, Side, Stamp, Stamps},
     ir::{Dtype, Kernel, Node, Pass, Step, Store, status},
+    ledger::Track,
     site::Origin,
 };
 
@@ -83,16 +84,22 @@ impl Device {
         calls.iter().for_each(|call| self.book.launched(call.origin, rounds));
         let mut all = (0..rounds).flat_map(|_| calls);
         match (&self.engine, lane) {
-            (Engine::Cpu(cpu), _) => all.try_for_each(|call| run_on_cpu(cpu, call)),
+            (Engine::Cpu(cpu), _) => all.try_for_each(|call| {
+                let _span = self.book.tracer.work(call.origin, None, 0);
+                run_on_cpu(cpu, call)
+            }),
             (Engine::Queued(own), Some(lane)) => {
                 let mut waits = conflicts(lane, uses);
                 waits.extend(
                     mailboxes.iter_mut().filter_map(|mailbox| *mailbox.writer()).filter(|old| old.lane != lane.id),
                 );
                 let issued = own.lanes.issue(lane, &waits, seconds, first.origin, |stream| {
-                    // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
-                    // follows their conflicts, and the notes below keep their memory until the work ends.
-                    all.try_for_each(|call| unsafe { stream.launch(call.as_launch()?) })
+                    all.try_for_each(|call| {
+                        let _span = self.book.tracer.work(call.origin, Some(lane.place(Track::Queue)), 0);
+                        // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
+                        // follows their conflicts, and the notes below keep their memory until the work ends.
+                        unsafe { stream.launch(call.as_launch()?) }
+                    })
                 });
                 // Some launches may be queued even if a later one was refused.
                 let stamp = issued.clone().unwrap_or_else(|_| lane.tail());
@@ -118,6 +125,7 @@ impl Device {
             touches.iter().filter(|touch| touch.bytes > 0).try_for_each(|touch| stream.foreign_work(*touch, origin))
         })?;
         let _even_on_unwind = ForeignWork { own, lane, uses };
+        let _span = self.book.tracer.work(origin, Some(lane.place(Track::Queue)), 0);
         Ok(work())
     }
 }
@@ -195,8 +203,11 @@ impl Storage {
         let mut waits = Stamps::default();
         self.conflicts(Side::Device, range.clone(), true, Actor::Lane(lane.id), &mut waits);
         let seconds = self.device.seconds_for(range.len());
-        // SAFETY: the device side is allocated, and outlives the work noted below.
-        let stamp = own.lanes.issue(lane, &waits, seconds, origin, |stream| unsafe { stream.launch(launch) })?;
+        let stamp = own.lanes.issue(lane, &waits, seconds, origin, |stream| {
+            let _span = own.book.tracer.work(origin, Some(lane.place(Track::Queue)), 0);
+            // SAFETY: the device side is allocated, and outlives the work noted below.
+            unsafe { stream.launch(launch) }
+        })?;
         own.book.launched(origin, 1);
         self.note(Side::Device, range, Effect::Refresh, Some(stamp));
         Ok(())

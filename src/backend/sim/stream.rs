@@ -63,7 +63,7 @@ impl Stream for SimStream {
         let (reader, writer) = match route {
             Route::Up => (Agent::Link, Agent::Device),
             Route::Down => (Agent::Device, Agent::Link),
-            Route::OnDevice => (Agent::Device, Agent::Device),
+            Route::OnDevice | Route::Peer => (Agent::Device, Agent::Device),
             Route::OnHost => (Agent::Host, Agent::Host),
         };
         let (source, target) = (Touch { at: from, bytes, write: false }, Touch { at: to, bytes, write: true });

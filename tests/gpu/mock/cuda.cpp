@@ -2,6 +2,7 @@
 #include "mock.h"
 
 API hipMemcpyAsync(char* to, char* from, size_t bytes, int kind, Stream* stream);
+API hipDeviceEnablePeerAccess(int peer, unsigned flags);
 extern "C" const char* hipGetErrorString(int code);
 
 static char contexts[DEVICES];
@@ -12,6 +13,7 @@ API cuDevicePrimaryCtxRetain(char** context, int device) { return *context = con
 API cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 API cuCtxGetCurrent(char** context) { return *context = selected_device() < 0 ? nullptr : contexts + selected_device(), SUCCESS; }
 API cuCtxSetCurrent(char* context) { return selected_device() = context ? context - contexts : -1, SUCCESS; }
+API cuCtxEnablePeerAccess(char* peer, unsigned flags) { return hipDeviceEnablePeerAccess(peer - contexts, flags); }
 API cuFuncSetAttribute(const Entry*, int, int bytes) { return bytes > 64 << 10 ? INVALID_VALUE : SUCCESS; }
 API cuMemcpyAsync(char* to, char* from, size_t bytes, Stream* stream) { return hipMemcpyAsync(to, from, bytes, 4, stream); }
 

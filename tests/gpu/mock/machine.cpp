@@ -92,6 +92,25 @@ extern "C" __attribute__((visibility("default"))) const char* hipGetErrorString(
     return code == ILLEGAL_ADDRESS ? "an illegal memory access was encountered" : "the call failed";
 }
 
+API hipDeviceCanAccessPeer(int* possible, int device, int peer) { return *possible = device != peer && !getenv("MOCK_NO_PEERS"), SUCCESS; }
+
+API hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+    LOCKED;
+    static bool mapped[DEVICES];
+    if (flags || peer == selected_device() || getenv("MOCK_NO_PEERS")) return INVALID_DEVICE;
+    return mapped[peer] ? PEER_MAPPED : (mapped[peer] = true, SUCCESS);
+}
+
+API roctxRangePushA(const char* name) {
+    LOCKED;
+    return count("ranges_opened"), count(name), 0;
+}
+
+API roctxRangePop() {
+    LOCKED;
+    return count("ranges_closed"), 0;
+}
+
 API hipGetDevicePropertiesR0600(char* record, int) {
     memset(record, 0, 1472);
     strcpy(record + 1160, machine().architecture);
