@@ -60,7 +60,7 @@ fn run(Cli { command, built_in, options }: Cli) -> Result<Exit> {
 /// Opens the device for `command`. The ledger is shown even after a failure, which it may explain.
 fn on_device(options: &Options, command: impl FnOnce(&Context) -> Result<Exit>) -> Result<Exit> {
     let context = options.open()?;
-    let outcome = command(&context);
+    let outcome = options.traced(&context, command);
     if options.ledger {
         aside(context.ledger());
     }

@@ -1,8 +1,11 @@
 //! The flags that every command takes.
 
-use std::num::NonZeroUsize;
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
-use ambivec::{BlasPolicy, Context, Placement, Result};
+use ambivec::{BlasPolicy, Context, Error, ErrorKind, Placement, Result};
 use clap::ValueEnum;
 
 use crate::output::note;
@@ -31,6 +34,9 @@ pub struct Options {
     /// List every wait, copy, allocation and launch on stderr, by source line
     #[arg(long, global = true)]
     pub ledger: bool,
+    /// Write a timeline of the host, the streams and the copies, for ui.perfetto.dev
+    #[arg(long, global = true, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,6 +77,23 @@ impl Options {
             note("--placement has no effect on the CPU");
         }
         Ok(context)
+    }
+
+    /// Runs `command`, and saves its timeline if asked: even after a failure, which it may explain.
+    pub fn traced<R>(&self, context: &Context, command: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
+        let Some(path) = &self.trace else { return command(context) };
+        if path.is_dir() || path.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
+            let message = format!("cannot write {}: it is not a file in an existing folder", path.display());
+            return Err(Error::new(ErrorKind::Io, message));
+        }
+        context.start_trace()?;
+        let outcome = command(context);
+        let trace = context.finish_trace()?;
+        if trace.left_out() > 0 {
+            note(format_args!("{} spans are missing from the trace", trace.left_out()));
+        }
+        let saved = trace.save(path);
+        outcome.and_then(|result| saved.map(|()| result))
     }
 
     /// Runs `work`, in which the library's readers keep to `--threads`.

@@ -6,6 +6,7 @@ mod matrices;
 mod nvidia;
 mod table;
 mod timing;
+mod transfer;
 mod vector;
 
 use ambivec::{Context, Result};
@@ -23,11 +24,14 @@ enum Which {
     Vector(vector::Args),
     /// Jacobi CG or GMRES per iteration, beside cuSPARSE and cuBLAS on an NVIDIA GPU
     Cg(cg::Args),
+    /// Copies up, down, both ways at once, on the device and between devices
+    Transfer(transfer::Args),
 }
 
 pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
     match &args.which {
         Which::Vector(args) => vector::run(context, args, json),
+        Which::Transfer(args) => transfer::run(context, args, json),
         Which::Cg(args) => cg::run(context, args, json),
     }
 }

@@ -2,6 +2,7 @@
 
 mod solvers;
 mod sparse;
+pub mod streams;
 
 use std::{
     env,

@@ -1,0 +1,299 @@
+//! `ambivec bench transfer`.
+//!
+//! Copies are timed by the device's clock, through a trace. Each sample starts on a quiet device, and both
+//! directions use halves of one vector, so that one small kernel across the middle can hold back both.
+
+use std::{sync::Barrier, thread, time::Instant};
+
+use ambivec::{
+    Context, Error, ErrorKind, HostBuffer, Placement, Result, Transfer, Vector,
+    ledger::{Trace, Track},
+};
+use clap::ValueEnum;
+
+use super::{
+    nvidia,
+    table::{Table, figure},
+};
+use crate::output::note;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bytes of a copy, as powers of two [default: 12 to 28 on a GPU, 12 to 20 elsewhere]
+    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(3..=36))]
+    powers: Vec<u32>,
+    /// How the two directions of a two-way copy start
+    #[arg(long, value_enum, default_value_t = Start::Gate)]
+    start: Start,
+    /// A second device to copy to and from [default: another GPU, if there is one]
+    #[arg(long, value_name = "DEVICE")]
+    peer: Option<String>,
+    /// Instead, compare copies, a pipeline and launches with plain calls of NVIDIA's driver
+    #[arg(long, conflicts_with_all = ["start", "peer"])]
+    driver: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Start {
+    /// Both are queued behind one kernel, and start when it ends
+    Gate,
+    /// Two host threads meet at a barrier, and queue one each
+    Barrier,
+    /// One thread queues one after the other
+    Free,
+}
+
+const COLUMNS: &[&str] = &["route", "host memory", "log2 bytes", "µs", "GB/s", "up GB/s", "down GB/s", "overlap %"];
+const SAMPLES: usize = 7;
+/// The gate stays shut for this many sweeps over this many entries, which outlasts queueing the copies.
+const DELAY: (usize, usize) = (48, 1 << 25);
+
+/// Seconds since the trace began.
+type Interval = (f64, f64);
+
+/// When one direction ran.
+struct Direction {
+    /// From its first piece to its last, staging included.
+    whole: Interval,
+    /// When the copy engine worked on it.
+    busy: Vec<Interval>,
+}
+
+impl Direction {
+    fn of(trace: &Trace, cause: &str) -> Option<Self> {
+        let spans = || trace.spans().iter().filter(|span| span.cause == cause && span.track != Track::Host);
+        let whole = (spans().map(|span| span.start).min()?, spans().map(|span| span.end).max()?);
+        // An aliased vector is copied by the host alone.
+        let staged = spans().any(|span| span.track != Track::Staging);
+        let busy = spans().filter(|span| !staged || span.track != Track::Staging);
+        Some(Self {
+            whole: (whole.0.as_secs_f64(), whole.1.as_secs_f64()),
+            busy: busy.map(|span| (span.start.as_secs_f64(), span.end.as_secs_f64())).collect(),
+        })
+    }
+
+    fn seconds(&self) -> f64 {
+        self.whole.1 - self.whole.0
+    }
+
+    fn shared_with(&self, other: &Self) -> f64 {
+        let pairs = self.busy.iter().flat_map(|a| other.busy.iter().map(move |b| (a, b)));
+        pairs.map(|(a, b)| (a.1.min(b.1) - a.0.max(b.0)).max(0.0)).sum()
+    }
+}
+
+#[derive(Default)]
+struct Sample {
+    /// From the first start to the last end.
+    seconds: f64,
+    /// Up and down, if both ran.
+    each: Option<[f64; 2]>,
+    /// For how long both engines worked.
+    overlap: Option<f64>,
+}
+
+impl Sample {
+    fn of(trace: &Trace) -> Self {
+        match ["upload", "download", "transfer"].map(|cause| Direction::of(trace, cause)) {
+            [Some(up), Some(down), _] => Self {
+                seconds: up.whole.1.max(down.whole.1) - up.whole.0.min(down.whole.0),
+                each: Some([up.seconds(), down.seconds()]),
+                overlap: Some(up.shared_with(&down)),
+            },
+            one => Self { seconds: one.iter().flatten().map(Direction::seconds).sum(), ..Self::default() },
+        }
+    }
+}
+
+/// Values that differ from entry to entry and from round to round, so that a stale or shifted copy shows.
+fn pattern(round: usize, len: usize) -> impl ExactSizeIterator<Item = f64> {
+    (0..len).map(move |index| (index * 64 + round) as f64)
+}
+
+fn check(route: &str, found: &[f64], wanted: impl Iterator<Item = f64>) -> Result<()> {
+    match found.iter().zip(wanted).position(|(found, wanted)| *found != wanted) {
+        Some(index) => Err(Error::new(ErrorKind::Device, format!("the copy {route} spoiled entry {index}"))),
+        None => Ok(()),
+    }
+}
+
+struct Bench<'a> {
+    context: &'a Context,
+    start: Start,
+    table: Table,
+    delay: Vector<f64>,
+    power: u32,
+    len: usize,
+}
+
+impl Bench<'_> {
+    /// Reports the sample of median length, after one to warm up. Only that and the last check their data,
+    /// which takes far longer than copying them.
+    fn row(
+        &mut self,
+        route: &str,
+        memory: &str,
+        mut sample: impl FnMut(&mut Self, bool) -> Result<Sample>,
+    ) -> Result<()> {
+        let samples = (0..=SAMPLES).map(|round| sample(self, round % SAMPLES == 0));
+        let mut samples = samples.collect::<Result<Vec<_>>>()?.split_off(1);
+        samples.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let (Sample { seconds, each, overlap }, gigabytes) = (&samples[SAMPLES / 2], 8e-9 * self.len as f64);
+        let rate = gigabytes * if each.is_some() { 2.0 } else { 1.0 } / seconds;
+        let [up, down] = [0, 1].map(|direction| figure(each.map(|each| gigabytes / each[direction])));
+        let (time, share) = (figure(seconds * 1e6), figure(overlap.map(|overlap| 100.0 * overlap / seconds)));
+        self.table.row(vec![route.into(), memory.into(), self.power.into(), time, figure(rate), up, down, share])
+    }
+
+    /// Times `copies` on a quiet device. If `gated`, those that touch the middle of `pair` start together.
+    fn timed<R>(
+        &mut self,
+        pair: &mut Vector<f64>,
+        gated: bool,
+        copies: impl FnOnce(&mut Vector<f64>) -> Result<R>,
+    ) -> Result<(Sample, R)> {
+        self.context.synchronize_device()?;
+        self.context.start_trace()?;
+        if gated {
+            (0..DELAY.0).try_for_each(|_| self.delay.scale(-1.0))?;
+            pair.range_mut(self.len - 1..=self.len)?.scale(1.0)?;
+        }
+        let outcome = copies(pair);
+        Ok((Sample::of(&self.context.finish_trace()?), outcome?))
+    }
+
+    fn over_the_link<B: HostBuffer<f64> + Send>(&mut self, memory: &str, mut buffers: [Option<B>; 2]) -> Result<()> {
+        let (len, mut round) = (self.len, 0);
+        let mut pair = self.context.zeros::<f64>(2 * len)?;
+        for (route, ways) in [("up", [true, false]), ("down", [false, true]), ("both ways", [true, true])] {
+            let start = if ways == [true; 2] { self.start } else { Start::Gate };
+            self.row(route, memory, |bench, checked| {
+                if checked && let [Some(source), _] = &mut buffers {
+                    round += 2;
+                    source.iter_mut().zip(pattern(round + 1, len)).for_each(|(entry, value)| *entry = value);
+                    pair.range_mut(len..)?.copy_from_slice(source)?;
+                    source.iter_mut().for_each(|entry| *entry -= 1.0);
+                }
+                let [source, target] = [0, 1].map(|way| buffers[way].take_if(|_| ways[way]));
+                let (sample, transfers) = bench.timed(&mut pair, start == Start::Gate, |pair| {
+                    let (mut left, right) = pair.split_at_mut(len)?;
+                    let up = || source.map(|source| left.upload(source)).transpose();
+                    launch(start, up, || target.map(|target| right.download(target)).transpose())
+                })?;
+                for (buffer, transfer) in buffers.iter_mut().zip(transfers) {
+                    *buffer = transfer.map(Transfer::wait).transpose()?.or(buffer.take());
+                }
+                if checked && ways[0] {
+                    check(route, &pair.range(..len)?.to_vec()?, pattern(round, len))?;
+                }
+                if let Some(target) = buffers[1].as_ref().filter(|_| checked && ways[1]) {
+                    check(route, target, pattern(round + 1, len))?;
+                }
+                Ok(sample)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn on_device(&mut self) -> Result<()> {
+        let (len, mut round) = (self.len, 0);
+        let mut pair = self.context.zeros::<f64>(2 * len)?;
+        self.row("on device", "", |bench, checked| {
+            if checked {
+                round += 1;
+                pair.range_mut(..len)?.copy_from_slice(&pattern(round, len).collect::<Vec<_>>())?;
+            }
+            let copy =
+                |pair: &mut Vector<f64>| pair.split_at_mut(len).and_then(|(from, mut to)| to.transfer_from(&from));
+            let (sample, _) = bench.timed(&mut pair, true, copy)?;
+            if checked {
+                check("on device", &pair.range(len..)?.to_vec()?, pattern(round, len))?;
+            }
+            Ok(sample)
+        })
+    }
+
+    /// Two devices share no clock, so the host's times this.
+    fn between(&mut self, route: &str, from: &Context, to: &Context) -> Result<()> {
+        let (len, mut round) = (self.len, 0);
+        let (mut x, mut y) = (from.zeros::<f64>(len)?, to.zeros::<f64>(len)?);
+        self.row(route, "", |_, checked| {
+            if checked {
+                round += 1;
+                x.copy_from_slice(&pattern(round, len).collect::<Vec<_>>())?;
+            }
+            from.synchronize_device().and(to.synchronize_device())?;
+            let start = Instant::now();
+            y.transfer_from(&x)?.wait()?;
+            let seconds = start.elapsed().as_secs_f64();
+            if checked {
+                check(route, &y.to_vec()?, pattern(round, len))?;
+            }
+            Ok(Sample { seconds, ..Sample::default() })
+        })
+    }
+}
+
+/// Queues both directions, from one thread or from two.
+fn launch<R: Send>(
+    start: Start,
+    up: impl FnOnce() -> Result<R>,
+    down: impl FnOnce() -> Result<R> + Send,
+) -> Result<[R; 2]> {
+    if start != Start::Barrier {
+        return Ok([up()?, down()?]);
+    }
+    let barrier = Barrier::new(2);
+    thread::scope(|scope| {
+        let other = scope.spawn(|| (barrier.wait(), down()).1);
+        barrier.wait();
+        Ok([up()?, other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?])
+    })
+}
+
+fn open_peer(context: &Context, asked: Option<&str>) -> Result<Option<Context>> {
+    let is_other_gpu = |id: &String| id != context.device() && id != "cpu" && !id.starts_with("sim");
+    let found = || ambivec::survey().devices.into_iter().map(|device| device.id).find(is_other_gpu);
+    let Some(name) = asked.map(String::from).or_else(found) else {
+        note("no copies between devices: there is no other GPU, and --peer names none");
+        return Ok(None);
+    };
+    Context::open(&name).map(Some)
+}
+
+pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
+    if context.placement() == Placement::HostOnly {
+        return Err(Error::new(ErrorKind::Unavailable, "bench transfer needs a GPU: the CPU has no link to measure"));
+    }
+    if args.driver {
+        return nvidia::streams::run(
+            context,
+            if args.powers.is_empty() { &[20, 24, 26, 28] } else { &args.powers },
+            json,
+        );
+    }
+    let in_use =
+        |error| Error::new(ErrorKind::InvalidInput, format!("bench transfer times by a trace of its own: {error}"));
+    context.start_trace().map_err(in_use).and_then(|()| context.finish_trace())?;
+    let real = !context.device().starts_with("sim");
+    let usual: &[u32] = if real { &[12, 16, 20, 24, 26, 28] } else { &[12, 16, 20] };
+    let peer = open_peer(context, args.peer.as_deref())?;
+    let table = Table::new(&format!("copies on {}", context.info().name), COLUMNS, json)?;
+    let delay = context.zeros(if real { DELAY.1 } else { 1 })?;
+    let mut bench = Bench { context, start: args.start, table, delay, power: 0, len: 0 };
+    for &power in if args.powers.is_empty() { usual } else { &args.powers } {
+        let len = 1 << (power - 3);
+        (bench.power, bench.len) = (power, len);
+        // These come first, since a size past the host's memory is an error here and an abort for a `Vec`.
+        bench.over_the_link("page-locked", [Some(context.pinned(len)?), Some(context.pinned(len)?)])?;
+        context.trim()?;
+        bench.over_the_link("pageable", [Some(vec![0.0; len]), Some(vec![0.0; len])])?;
+        bench.on_device()?;
+        if let Some(peer) = &peer {
+            bench.between(&format!("to {}", peer.device()), context, peer)?;
+            bench.between(&format!("from {}", peer.device()), peer, context)?;
+            peer.trim()?;
+        }
+    }
+    bench.table.finish()
+}
