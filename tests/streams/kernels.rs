@@ -1,15 +1,11 @@
-//! Users' kernels, on the CPU, the simulated devices and those in `AMBIVEC_TEST_DEVICES`.
-#![allow(unsafe_code)]
+//! Users' kernels.
 
 use ambivec::{
     Context, ErrorKind, IndexSet, Result,
     kernel::{Grid, Indices, Kernel, Read, ReadWrite, Write},
 };
 
-fn contexts() -> Vec<Context> {
-    let named = std::env::var("AMBIVEC_TEST_DEVICES").unwrap_or("cpu,sim:discrete:1,sim:apu:2".into());
-    named.split(',').map(|name| Context::open(name).unwrap()).collect()
-}
+use crate::contexts;
 
 type Pick = (Read<f64>, Indices, ReadWrite<f64>, f64, usize);
 
