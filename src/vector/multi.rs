@@ -167,7 +167,7 @@ impl<'a, T: Element> Columns<'a, T> {
         partials.iter_mut().zip(&*sums).for_each(|(partial, sum)| partial.add(Fold::Sum, false, sum.widen(), 0.0));
         let totals = team.all_reduce(&vec![Fold::Sum; sums.len()], &partials)?()?;
         sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
-        crate::ledger::expected(|| out.prefetch_device())
+        crate::ledger::expected(|| out.prefetch_device().map(drop))
     }
 
     /// `y = a * (the sum of weights[j] * column j) + b * y`, in one pass. A zero `b` overwrites `y`, even NaN.

@@ -22,6 +22,7 @@ impl Accelerator {
     ) -> Result<Stamps> {
         let mut waits = Stamps::default();
         for (region, mode) in uses {
+            region.storage.await_arrivals(region.range(), origin)?;
             region.storage.allocate(side, origin)?;
             if mode.reads() {
                 region.storage.fill_gaps(self, side, region.range(), lane.filter(|_| side == Side::Device), origin)?;

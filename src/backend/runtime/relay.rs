@@ -19,7 +19,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Accelerator, Flight, HostEnd, Pinned, Region, Storage, background, staging::CHUNK};
+use super::{
+    Accelerator, Flight, HostEnd, Pinned, Region, Storage, background,
+    lane::ANY_LANE,
+    staging::{CHUNK, Ring},
+};
 use crate::{
     Result,
     backend::{Touch, cpu::parallel_copy},
@@ -139,8 +143,8 @@ impl Relay {
         {
             let range = self.range.start + piece.start..self.range.start + piece.end;
             let mut users = Stamps::default();
-            storage.conflicts(Side::Device, range.clone(), true, super::lane::ANY_LANE, &mut users);
-            if !patient && !(other.lanes.are_done(filling, origin)? && own.lanes.are_done(&users, origin)?) {
+            storage.conflicts(Side::Device, range.clone(), true, ANY_LANE, &mut users);
+            if !(patient || (other.lanes.are_done(filling, origin)? && own.lanes.are_done(&users, origin)?)) {
                 return Ok(None);
             }
             other.lanes.wait_uncounted(filling, origin)?;
@@ -155,9 +159,9 @@ impl Relay {
                 // SAFETY: the bytes are idle, and every other access to them first finishes this relay.
                 parallel_copy(unsafe { slice::from_raw_parts_mut(to, range.len()) }, values);
             } else {
-                let mut ring = super::staging::Ring::new(own, values.len(), origin)?;
+                let mut ring = Ring::new(own, values.len(), origin)?;
                 storage.send(&mut ring, range.start, values, Effect::Change, origin)?;
-                storage.conflicts(Side::Device, range, false, super::lane::ANY_LANE, sent);
+                storage.conflicts(Side::Device, range, false, ANY_LANE, sent);
             }
             pieces.pop_front();
         }

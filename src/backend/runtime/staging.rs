@@ -9,7 +9,7 @@ use super::{Accelerator, Lane, Storage, lane::ANY_LANE, pool::Block};
 use crate::{
     Result,
     backend::{Address, Route, Touch, cpu::parallel_copy},
-    coherence::{Effect, Side, Stamp, Stamps},
+    coherence::{Actor, Effect, Side, Stamp, Stamps},
     ledger::{self, Activity, Track},
     site::Origin,
 };
@@ -105,15 +105,11 @@ impl Storage {
             }
             // A prefetch may still be reading the host side.
             let mut readers = Stamps::default();
-            self.conflicts(Side::Host, range.clone(), true, crate::coherence::Actor::Host, &mut readers);
+            self.conflicts(Side::Host, range.clone(), true, Actor::Host, &mut readers);
             own.lanes.wait(&readers, origin)?;
             // SAFETY: the host side is stale there, so no view of it exists, and its queued work has ended.
-            self.download(
-                own,
-                range.start,
-                unsafe { slice::from_raw_parts_mut(to_at as *mut u8, range.len()) },
-                origin,
-            )?;
+            let values = unsafe { slice::from_raw_parts_mut(to_at as *mut u8, range.len()) };
+            self.download(own, range.start, values, origin)?;
             self.note(Side::Host, range, Effect::Refresh, None);
             return Ok(());
         }

@@ -22,6 +22,9 @@ use crate::bench::{
 
 const COLUMNS: &[&str] = &["case", "µs", "GB/s", "rival", "rival µs", "rival GB/s", "speed-up"];
 
+/// A vector with its input and its output, which are away while they travel.
+type Batch = (Vector<f64>, [Option<PinnedBuffer<f64>>; 2]);
+
 struct Rivals<'a> {
     context: &'a Context,
     table: Table,
@@ -53,13 +56,12 @@ impl Rivals<'_> {
                 }
                 Ok(count)
             };
-            // SAFETY: both ends live in `state` and are that long, and each rival waits for its own copies.
             let copy = |_| {
-                driver(unsafe {
-                    sys::cuMemcpyAsync(to, from, bytes, stream)
-                        .result()
-                        .and_then(|()| result::stream::synchronize(stream))
-                })
+                // SAFETY: both ends live in `state` and are that long, and each rival waits for its own copies.
+                unsafe {
+                    driver(sys::cuMemcpyAsync(to, from, bytes, stream).result())?;
+                    driver(result::stream::synchronize(stream))
+                }
             };
             let times = race(&mut [Box::new(ours), Box::new(|| (0..count).try_for_each(copy).map(|()| count))])?;
             let case = format!("{way}, {memory}, 2^{} bytes", bytes.ilog2());
@@ -87,8 +89,7 @@ impl Rivals<'_> {
             unsafe { kernel.launch(context.queue(), kernel.grid_for(LEN), (x.view_mut(), LEN, steps)) }
         };
         let batch = |_| Ok((context.zeros::<f64>(LEN)?, [Some(context.pinned(LEN)?), Some(context.pinned(LEN)?)]));
-        let batches: Vec<(Vector<f64>, [Option<PinnedBuffer<f64>>; 2])> =
-            (0..BATCHES).map(batch).collect::<Result<_>>()?;
+        let batches: Vec<Batch> = (0..BATCHES).map(batch).collect::<Result<_>>()?;
         let batches = RefCell::new(batches);
         let run = |steps: u32, in_series: bool| -> Result<u64> {
             let (mut batches, mut transfers) = (batches.borrow_mut(), Vec::new());
