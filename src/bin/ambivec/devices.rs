@@ -3,17 +3,53 @@
 use ambivec::{DeviceInfo, Result};
 use serde_json::{Map, Value, json};
 
-use crate::output::{Exit, print, table};
+use crate::{
+    job::Job,
+    output::{Exit, print, table},
+};
 
-pub fn run(json: bool) -> Result<Exit> {
+/// Lists the devices under a launcher, with how MPI reaches the one that this rank has opened.
+#[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+pub fn run(job: &Job, json: bool) -> Result<Exit> {
+    #[cfg(feature = "mpi")]
+    if let Some(ranks) = &job.mpi {
+        let routes: Vec<String> = ranks.routes().iter().map(ToString::to_string).collect();
+        let timed = if routes.len() > 1 { ", whichever each halo times as faster" } else { "" };
+        let (device, reason) = (ranks.context().device(), ranks.routes_reason());
+        let text =
+            format!("rank 0 of {}, on {device}\n  route  {}{timed}: {reason}", ranks.size(), routes.join(" or "));
+        return list(
+            Some((json!({ "ranks": ranks.size(), "device": device, "routes": routes, "reason": reason }), text)),
+            json,
+        );
+    }
+    list(None, json)
+}
+
+/// `mpi` is what MPI has said, as JSON and as text.
+pub fn list(mpi: Option<(Value, String)>, json: bool) -> Result<Exit> {
+    let unasked = match cfg!(feature = "mpi") {
+        true => "built in\n  `mpirun -n 1 ambivec devices` shows the route from a device to the network",
+        false => "absent\n  build with `--features mpi`",
+    };
+    let (mpi, mpi_text) = mpi.unwrap_or((Value::Null, unasked.into()));
     let survey = ambivec::survey();
     if json {
         let devices: Vec<_> = survey.devices.iter().map(as_json).collect();
         let absent: Vec<_> = survey.absent.iter().map(|gone| json!({ "id": gone.id, "reason": gone.reason })).collect();
-        print(json!({ "devices": devices, "absent": absent }))?;
+        print(json!({ "devices": devices, "absent": absent, "mpi": mpi }))?;
     } else {
         let absent = survey.absent.iter().map(|gone| format!("{}: absent\n  {}", gone.id, gone.reason));
-        print(survey.devices.iter().map(as_text).chain(absent).collect::<Vec<_>>().join("\n\n"))?;
+        print(
+            survey
+                .devices
+                .iter()
+                .map(as_text)
+                .chain(absent)
+                .chain([format!("mpi: {mpi_text}")])
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        )?;
     }
     Ok(Exit::Success)
 }

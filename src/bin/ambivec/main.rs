@@ -2,6 +2,7 @@
 
 mod bench;
 mod devices;
+mod job;
 mod krylov;
 mod ledger;
 mod model;
@@ -13,18 +14,19 @@ mod solve;
 
 use std::process::ExitCode;
 
-use ambivec::{Context, Result};
+use ambivec::Result;
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 
 use crate::{
+    job::Job,
     options::Options,
-    output::{Exit, aside, note},
+    output::{Exit, aside},
 };
 
 /// Sparse solvers on CPUs and GPUs. Without a command, solves a built-in finite-element system on the best device.
 #[derive(Parser)]
 #[command(name = "ambivec", version)]
-#[command(after_help = "Exit status: 0 solved, 1 not converged, 2 bad input or usage, 3 device failure.")]
+#[command(after_help = "Exit status: 0 solved, 1 not converged, 2 bad input or usage, 3 device or MPI failure.")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -46,35 +48,44 @@ enum Command {
     Bench(bench::Args),
 }
 
-fn run(Cli { command, built_in, options }: Cli) -> Result<Exit> {
-    match command.unwrap_or_else(|| Command::Solve(built_in.into())) {
-        Command::Solve(args) => on_device(&options, |context| solve::run(context, &args, &options)),
-        Command::Devices => devices::run(options.json),
-        Command::Bench(args) => {
-            on_device(&options, |context| bench::run(context, &args, options.json).map(|()| Exit::Success))
-        }
-        Command::Selftest(args) => on_device(&options, |context| selftest::run(context, &args, options.json)),
+fn run(command: &Command, job: &Job, options: &Options) -> Result<Exit> {
+    match command {
+        Command::Solve(args) => solve::run(job.alone("solve")?, args, options),
+        Command::Devices => devices::run(job, options.json),
+        Command::Bench(args) => bench::run(job, args, options.json).map(|()| Exit::Success),
+        Command::Selftest(args) => selftest::run(job.alone("selftest")?, args, options.json),
     }
 }
 
-/// Opens the device for `command`. The ledger is shown even after a failure, which it may explain.
-fn on_device(options: &Options, command: impl FnOnce(&Context) -> Result<Exit>) -> Result<Exit> {
-    let context = options.open()?;
-    let outcome = options.traced(&context, command);
-    if options.ledger {
-        aside(context.ledger());
+fn parse() -> Result<Cli, clap::Error> {
+    let cli = Cli::try_parse()?;
+    if cli.command.is_some() && cli.built_in.size.is_some() {
+        return Err(Cli::command().error(ErrorKind::ArgumentConflict, "--size goes after the command that it is for"));
     }
-    outcome
+    Ok(cli)
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    if cli.command.is_some() && cli.built_in.size.is_some() {
-        Cli::command().error(ErrorKind::ArgumentConflict, "--size goes after the command that it is for").exit();
+    let Cli { command, built_in, options } = match (parse(), job::launched()) {
+        (Ok(cli), _) => cli,
+        // Rank 0 says what is wrong.
+        (Err(_), Some((1.., _))) => return ExitCode::SUCCESS,
+        (Err(error), _) => error.exit(),
+    };
+    let command = command.unwrap_or_else(|| Command::Solve(built_in.into()));
+    // Listing devices opens none, unless MPI is to be asked about this rank's.
+    if matches!(command, Command::Devices) && job::launched().is_none() {
+        return ExitCode::from(job::ended(devices::list(None, options.json)) as u8);
     }
-    let exit = run(cli).unwrap_or_else(|error| {
-        note(&error);
-        Exit::from(&error)
+    let wants_mpi = matches!(&command, Command::Bench(args) if args.wants_mpi());
+    let exit = job::run(&options, wants_mpi, |job| {
+        options.remark_on(&job.context);
+        let outcome = options.traced(&job.context, |_| run(&command, job, &options));
+        // The ledger is shown even after a failure, which it may explain.
+        if options.ledger {
+            aside(job.context.ledger());
+        }
+        outcome
     });
     ExitCode::from(exit as u8)
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ambivec::{BlasPolicy, Context, Error, ErrorKind, Placement, Result};
+use ambivec::{BlasPolicy, Context, ContextBuilder, Error, ErrorKind, Placement, Result};
 use clap::ValueEnum;
 
 use crate::output::note;
@@ -54,7 +54,7 @@ enum BlasFlag {
 }
 
 impl Options {
-    pub fn open(&self) -> Result<Context> {
+    pub fn builder(&self) -> ContextBuilder {
         let blas = match self.blas {
             BlasFlag::Auto => BlasPolicy::Auto,
             BlasFlag::Always => BlasPolicy::Always,
@@ -69,19 +69,23 @@ impl Options {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
-        let context = builder.open()?;
+        builder
+    }
+
+    /// Says where the context is not what the flags may have meant.
+    pub fn remark_on(&self, context: &Context) {
         if let Some(reason) = context.fallback_reason() {
             note(format_args!("using the CPU, as no GPU can be used: {reason}"));
         }
         if context.placement() == Placement::HostOnly && !matches!(self.placement, PlacementFlag::Auto) {
             note("--placement has no effect on the CPU");
         }
-        Ok(context)
     }
 
     /// Runs `command`, and saves its timeline if asked: even after a failure, which it may explain.
+    /// Of several ranks, the one that prints is traced.
     pub fn traced<R>(&self, context: &Context, command: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
-        let Some(path) = &self.trace else { return command(context) };
+        let Some(path) = self.trace.as_ref().filter(|_| !crate::output::is_muted()) else { return command(context) };
         if path.is_dir() || path.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
             let message = format!("cannot write {}: it is not a file in an existing folder", path.display());
             return Err(Error::new(ErrorKind::Io, message));

@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use ambivec::{Error, ErrorKind, Result};
@@ -26,8 +27,23 @@ impl From<&Error> for Exit {
     }
 }
 
+static MUTED: AtomicBool = AtomicBool::new(false);
+
+/// Leaves all printing to another rank.
+#[cfg(feature = "mpi")]
+pub fn mute(muted: bool) {
+    MUTED.store(muted, Relaxed);
+}
+
+pub fn is_muted() -> bool {
+    MUTED.load(Relaxed)
+}
+
 /// Prints a result on stdout. A reader that has left, as `head` does, is not a failure; a full disk is.
 pub fn print(text: impl Display) -> Result<()> {
+    if is_muted() {
+        return Ok(());
+    }
     match writeln!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorKind::Io, format!("cannot write to standard output: {error}")))
@@ -38,7 +54,9 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Prints on stderr, where a failure has nowhere to be reported.
 pub fn aside(text: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    if !is_muted() {
+        let _ = writeln!(io::stderr().lock(), "{text}");
+    }
 }
 
 /// Tells the user something that is not part of the result.

@@ -27,7 +27,7 @@ struct Painter {
 
 impl Progress {
     pub fn start(task: &'static str) -> Self {
-        Self(io::stderr().is_terminal().then(|| Painter::spawn(task)).flatten())
+        Self((io::stderr().is_terminal() && !crate::output::is_muted()).then(|| Painter::spawn(task)).flatten())
     }
 
     pub fn is_shown(&self) -> bool {

@@ -1,6 +1,8 @@
 //! `ambivec bench`: our speed, beside the vendor's libraries where they are present.
 
 mod cg;
+#[cfg(feature = "mpi")]
+mod halo;
 mod matrices;
 #[allow(unsafe_code)]
 mod nvidia;
@@ -9,8 +11,10 @@ mod timing;
 mod transfer;
 mod vector;
 
-use ambivec::{Context, Result};
+use ambivec::{Error, ErrorKind, Result};
 use clap::Subcommand;
+
+use crate::job::Job;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,10 +30,30 @@ enum Which {
     Cg(cg::Args),
     /// Copies up, down, both ways at once, on the device and between devices
     Transfer(transfer::Args),
+    /// A halo exchange by each route, and overlapped with work beside pack, device-wide sync, send
+    Halo {
+        /// The doubles that each rank sends to the next
+        #[arg(long, value_delimiter = ',', default_value = "128,2048,16384,131072,1048576")]
+        sizes: Vec<u32>,
+    },
 }
 
-pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
+impl Args {
+    pub fn wants_mpi(&self) -> bool {
+        matches!(self.which, Which::Halo { .. })
+    }
+}
+
+pub fn run(job: &Job, args: &Args, json: bool) -> Result<()> {
+    #[cfg(feature = "mpi")]
+    if let (Which::Halo { sizes }, Some(ranks)) = (&args.which, &job.mpi) {
+        return halo::run(ranks, sizes, json);
+    }
+    let context = job.alone("this benchmark")?;
     match &args.which {
+        Which::Halo { .. } => {
+            Err(Error::new(ErrorKind::Unavailable, "this build has no MPI: build it with `--features mpi`"))
+        }
         Which::Vector(args) => vector::run(context, args, json),
         Which::Transfer(args) => transfer::run(context, args, json),
         Which::Cg(args) => cg::run(context, args, json),

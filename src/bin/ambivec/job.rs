@@ -1,0 +1,143 @@
+//! This process, alone or as one of the ranks that a launcher has started. Only rank 0 prints.
+
+use std::env;
+
+#[cfg(feature = "mpi")]
+use ambivec::dist::{Ranks, mpi};
+use ambivec::{Context, Error, ErrorKind, Result, Vector};
+
+use crate::{
+    options::Options,
+    output::{Exit, note},
+};
+
+/// The variables in which Open MPI, MPICH and Cray's PALS, MVAPICH and Slurm give the rank and the count.
+const LAUNCHERS: [[&str; 2]; 4] = [
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
+    ["PMI_RANK", "PMI_SIZE"],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
+];
+
+/// The rank and the number of ranks, if a launcher has said so.
+pub fn launched() -> Option<(usize, usize)> {
+    let number = |name: &str| env::var(name).ok()?.parse().ok();
+    LAUNCHERS.iter().find_map(|[rank, size]| Some((number(rank)?, number(size)?)))
+}
+
+pub struct Job {
+    pub context: Context,
+    /// None if MPI has not been started.
+    #[cfg(feature = "mpi")]
+    pub mpi: Option<Ranks>,
+}
+
+/// Reports an error.
+pub fn ended(outcome: Result<Exit>) -> Exit {
+    outcome.inspect_err(|error| note(error)).unwrap_or_else(|error| Exit::from(&error))
+}
+
+/// Opens the device and runs `command`. A launcher starts MPI, and so does `wants_mpi`.
+#[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+pub fn run(options: &Options, wants_mpi: bool, command: impl FnOnce(&Job) -> Result<Exit>) -> Exit {
+    #[cfg(feature = "mpi")]
+    if wants_mpi || launched().is_some() || ["PMIX_RANK", "PALS_RANKID"].iter().any(|name| env::var_os(name).is_some())
+    {
+        return run_with_mpi(options, command);
+    }
+    match launched() {
+        // A launcher ends all ranks when one fails, which must not come before the message.
+        Some((1.., _)) => Exit::Success,
+        Some((_, size @ 2..)) => ended(Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("started as {size} ranks, but this build has no MPI: build it with `--features mpi`"),
+        ))),
+        _ => ended(options.builder().open().and_then(|context| {
+            command(&Job {
+                context,
+                #[cfg(feature = "mpi")]
+                mpi: None,
+            })
+        })),
+    }
+}
+
+#[cfg(feature = "mpi")]
+fn run_with_mpi(options: &Options, command: impl FnOnce(&Job) -> Result<Exit>) -> Exit {
+    use std::{mem::ManuallyDrop, time::Duration};
+
+    use mpi::traits::Communicator;
+
+    // A rank that panics must not wait for the others in MPI_Finalize.
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
+    let (universe, world) = (ManuallyDrop::new(universe), mpi::topology::SimpleCommunicator::world());
+    let (outcome, usable) = match launched() {
+        Some((rank, size @ 2..)) if world.size() == 1 => {
+            let message = format!("started as {size} ranks by the launcher of another MPI than this build's");
+            (if rank == 0 { Err(Error::new(ErrorKind::Mpi, message)) } else { Ok(Exit::Success) }, true)
+        }
+        _ => {
+            crate::output::mute(world.rank() > 0);
+            match Ranks::open(&world, options.builder()) {
+                Ok(ranks) => {
+                    let job = Job { context: ranks.context().clone(), mpi: Some(ranks.clone()) };
+                    (ranks.agree(command(&job)), ranks.is_usable())
+                }
+                Err(error) => (Err(error), true),
+            }
+        }
+    };
+    let exit = ended(outcome);
+    if !usable {
+        // Rank 0 has the message to get out first.
+        std::thread::sleep(Duration::from_secs(if world.rank() > 0 { 5 } else { 0 }));
+        world.abort(exit as i32);
+    }
+    drop(ManuallyDrop::into_inner(universe));
+    exit
+}
+
+impl Job {
+    /// The ranks, if there are several.
+    #[cfg(feature = "mpi")]
+    pub fn ranks(&self) -> Option<&Ranks> {
+        self.mpi.as_ref().filter(|ranks| ranks.size() > 1)
+    }
+
+    /// This rank, and the number of ranks.
+    pub fn place(&self) -> (usize, usize) {
+        #[cfg(feature = "mpi")]
+        if let Some(ranks) = self.ranks() {
+            return (ranks.rank(), ranks.size());
+        }
+        (0, 1)
+    }
+
+    /// Does `work`, such as reading a file, on rank 0 alone. If it fails, all ranks do.
+    pub fn on_root<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
+        let result = (self.place().0 == 0).then(work).transpose();
+        #[cfg(feature = "mpi")]
+        if let Some(ranks) = self.ranks() {
+            return ranks.agree(result);
+        }
+        result
+    }
+
+    /// Gives all ranks' entries of `x` to `write`, on rank 0.
+    pub fn gathered(&self, x: &Vector<f64>, write: impl FnOnce(&[f64]) -> Result<()>) -> Result<()> {
+        #[cfg(feature = "mpi")]
+        if let Some(ranks) = self.ranks() {
+            let whole = ranks.gather(x)?;
+            return self.on_root(|| write(&whole)).map(drop);
+        }
+        write(x.host()?)
+    }
+
+    /// The context, for a command that has no distributed form.
+    pub fn alone(&self, command: &str) -> Result<&Context> {
+        match self.place() {
+            (_, 1) => Ok(&self.context),
+            (_, size) => Err(Error::new(ErrorKind::InvalidInput, format!("{command} runs on one rank, not {size}"))),
+        }
+    }
+}
