@@ -3,52 +3,28 @@
 //! `AMBIVEC_TEST_DEVICES` replaces the devices (a comma list), `AMBIVEC_TEST_BINARY` the binary, and
 //! `AMBIVEC_TEST_DATA` names a folder with `reference.json` and the real matrices that it describes.
 
+mod desk;
+
 use std::{
     fs,
     io::Write,
-    path::PathBuf,
     process::{Command, Stdio},
 };
 
+use desk::{Desk, Run, devices, number};
 use serde_json::Value;
-use tempfile::TempDir;
 
 const SOLVERS: [&str; 4] = ["cg", "minres", "bicgstab", "gmres"];
 const DIAGONAL: &str = "coordinate real general|2 2 2|1 1 2|2 2 4";
-
-fn devices() -> Vec<String> {
-    let list = std::env::var("AMBIVEC_TEST_DEVICES").unwrap_or("cpu,sim:discrete,sim:apu".into());
-    list.split(',').map(|device| device.trim().into()).collect()
-}
 
 fn devices_and_solvers() -> impl Iterator<Item = String> {
     devices().into_iter().flat_map(|device| SOLVERS.map(|solver| format!("--device {device} --solver {solver}")))
 }
 
-/// A scratch folder in which the binary runs.
-struct Desk(TempDir);
-
-#[derive(Debug)]
-struct Run {
-    line: String,
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
-
 impl Desk {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
     /// A desk with the real matrices on it, and their reference results.
     fn with_data() -> Option<(Self, Vec<Value>)> {
-        let Some(data) = std::env::var_os("AMBIVEC_TEST_DATA").map(PathBuf::from) else {
-            // Past the capture of the test harness, so that it shows.
-            std::io::stderr().write_all(b"skipped: AMBIVEC_TEST_DATA is not set\n").unwrap();
-            return None;
-        };
-        let reference: Value = serde_json::from_slice(&fs::read(data.join("reference.json")).unwrap()).unwrap();
+        let (data, reference) = desk::data()?;
         let (desk, cases) = (Self::new(), reference["matrices"].as_array().unwrap().clone());
         fs::create_dir(desk.path("matrices")).unwrap();
         for file in cases.iter().map(|case| case["file"].as_str().unwrap()) {
@@ -57,63 +33,15 @@ impl Desk {
         Some((desk, cases))
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
     /// Writes a file from the end of its banner and its body, with `|` for line ends.
     fn with(self, name: &str, text: &str) -> Self {
         fs::write(self.path(name), format!("%%MatrixMarket matrix {}\n", text.replace('|', "\n"))).unwrap();
         self
     }
 
-    fn command(&self, line: &str) -> Command {
-        let binary = std::env::var_os("AMBIVEC_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ambivec").into());
-        let mut command = Command::new(fs::canonicalize(binary).unwrap());
-        command.args(line.split_whitespace()).current_dir(&self.0).env_remove("AMBIVEC_DEVICE");
-        command
-    }
-
-    fn run(&self, line: &str) -> Run {
-        Run::of(&mut self.command(line))
-    }
-
     fn vector(&self, name: &str) -> Vec<f64> {
         ambivec::io::read_vector(self.path(name)).unwrap()
     }
-}
-
-impl Run {
-    fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { line: format!("{:?}", command.get_args()), status: output.status.code(), stdout, stderr }
-    }
-
-    #[track_caller]
-    fn ends(&self, status: i32, says: &str) -> &Self {
-        let Self { line, stdout, stderr, .. } = self;
-        assert!(self.status == Some(status) && stderr.contains(says), "{line}: {:?}\n{stdout}{stderr}", self.status);
-        self
-    }
-
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
-    }
-
-    #[track_caller]
-    fn solved(&self) -> Value {
-        let report = self.ends(0, "").json();
-        assert!(report["converged"] == true && number(&report["relative_residual"]) <= 1e-8, "{self:?}");
-        assert_eq!(report["ledger"]["device_wide_syncs"], 0);
-        report
-    }
-}
-
-#[track_caller]
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod conformance;
 mod errors;
+mod finite_elements;
 mod large;
 mod recording;
 mod solvers;

@@ -115,7 +115,11 @@ impl Job {
 
     /// Does `work`, such as reading a file, on rank 0 alone. If it fails, all ranks do.
     pub fn on_root<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
-        let result = (self.place().0 == 0).then(work).transpose();
+        self.agree((self.place().0 == 0).then(work).transpose())
+    }
+
+    /// If any rank has failed, all do.
+    pub fn agree<R>(&self, result: Result<R>) -> Result<R> {
         #[cfg(feature = "mpi")]
         if let Some(ranks) = self.ranks() {
             return ranks.agree(result);

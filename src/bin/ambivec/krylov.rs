@@ -1,19 +1,22 @@
 //! What every command that solves a system shares: the solver's flags, the solve, its report and advice.
 
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
 use ambivec::{
-    Context, Error, ErrorKind, Placement, Result, SparseMatrix, Vector,
-    solver::{Chebyshev, Jacobi, Method, Operator, Outcome, Report, Solver},
+    Context, CsrMatrix, Error, ErrorKind, Placement, Result, SparseMatrix, Vector,
+    solver::{Chebyshev, Jacobi, Method, Multigrid, Operator, Outcome, Report, Solver},
 };
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::{
+    job::Job,
     ledger,
     options::Options,
     output::{Exit, note},
+    plot,
     progress::Progress,
+    solve::check_destination,
 };
 
 #[derive(clap::Args)]
@@ -34,11 +37,21 @@ pub struct Args {
     /// The steps after which GMRES starts again
     #[arg(long, value_name = "N", default_value_t = Self::default().restart)]
     restart: usize,
+    /// Where to draw the residual history
+    #[arg(long, value_name = "run.svg")]
+    plot: Option<PathBuf>,
 }
 
 impl Default for Args {
     fn default() -> Self {
-        Self { solver: SolverFlag::Cg, precond: PrecondFlag::Jacobi, rtol: 1e-8, max_iters: 10_000, restart: 30 }
+        Self {
+            solver: SolverFlag::Cg,
+            precond: PrecondFlag::Jacobi,
+            rtol: 1e-8,
+            max_iters: 10_000,
+            restart: 30,
+            plot: None,
+        }
     }
 }
 
@@ -62,6 +75,8 @@ enum PrecondFlag {
     Jacobi,
     /// A polynomial in the matrix, if that is symmetric and definite
     Chebyshev,
+    /// Algebraic multigrid, for diffusion problems: the iterations do not grow with the mesh
+    Amg,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -72,10 +87,35 @@ fn name(flag: impl ValueEnum) -> String {
     flag.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
 
+/// An operator, with what preconditioners are made from.
+pub struct System<'a> {
+    pub a: Box<dyn Operator<f64> + 'a>,
+    pub rows: usize,
+    /// None are stored if it is matrix-free.
+    pub nonzeros: usize,
+    pub diagonal: Vector<f64>,
+    /// This rank's square block of the matrix, or of one like it, if [`Args::needs_matrix`].
+    pub host: Option<CsrMatrix<f64>>,
+}
+
+impl System<'_> {
+    pub fn assembled(a: SparseMatrix<f64>, host: CsrMatrix<f64>) -> Result<Self> {
+        Ok(Self { rows: a.rows(), nonzeros: a.nonzeros(), diagonal: a.diagonal()?, a: Box::new(a), host: Some(host) })
+    }
+
+    #[cfg(feature = "mpi")]
+    pub fn distributed(host: &ambivec::dist::DistCsr<f64>) -> Result<Self> {
+        let a = ambivec::dist::DistMatrix::new(host)?;
+        let (rows, nonzeros) = (a.global_rows() as usize, a.global_nonzeros() as usize);
+        Ok(Self { rows, nonzeros, diagonal: a.diagonal()?, a: Box::new(a), host: Some(host.diagonal_block()?) })
+    }
+}
+
 /// A finished solve, converged or not.
 pub struct Solved<'a> {
     args: &'a Args,
-    a: &'a SparseMatrix<f64>,
+    ranks: usize,
+    system: System<'a>,
     pub x: Vector<f64>,
     report: Report,
     solution_norm: f64,
@@ -84,10 +124,20 @@ pub struct Solved<'a> {
 }
 
 impl Args {
+    /// Catches mistakes before the work starts.
+    pub fn check(&self) -> Result<()> {
+        self.plot.as_deref().map_or(Ok(()), check_destination)
+    }
+
+    pub fn needs_matrix(&self) -> bool {
+        self.precond == PrecondFlag::Amg
+    }
+
     /// Solves from a zero guess.
-    pub fn solve<'a>(&'a self, a: &'a SparseMatrix<f64>, b: &Vector<f64>) -> Result<Solved<'a>> {
+    pub fn solve<'a>(&'a self, job: &Job, mut system: System<'a>, b: &Vector<f64>) -> Result<Solved<'a>> {
         let (progress, start) = (Progress::start("solving"), Instant::now());
-        let preconditioner = self.preconditioner(a).map_err(|error| match error.kind() {
+        let (host, mut history) = (system.host.take(), Vec::new());
+        let preconditioner = job.agree(self.preconditioner(&system, host)).map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => Error::new(error.kind(), format!("{error}; try --precond none")),
             _ => error,
         })?;
@@ -102,29 +152,59 @@ impl Args {
         if let Some(preconditioner) = &preconditioner {
             solver = solver.preconditioner(preconditioner);
         }
-        if progress.is_shown() {
+        if progress.is_shown() || self.plot.is_some() {
             solver = solver.monitor(|now| {
+                history.extend(self.plot.is_some().then_some((now.iteration, now.relative_residual)));
                 progress.update(format_args!("iteration {}, residual {:.1e}", now.iteration, now.relative_residual));
             });
         }
         let mut x = b.zeros_like()?;
         let (setup_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
-        let report = solver.solve(a, b, &mut x)?;
+        let report = solver.solve(&system.a, b, &mut x)?;
         let solve_seconds = start.elapsed().as_secs_f64();
-        Ok(Solved { args: self, a, solution_norm: x.norm()?.get()?, x, report, setup_seconds, solve_seconds })
+        drop(solver);
+        drop(preconditioner);
+        if let Some(path) = &self.plot {
+            let title = format!("{}, preconditioner {}", name(self.solver), name(self.precond));
+            job.on_root(|| plot::write(path, &title, &history, self.rtol))?;
+        }
+        Ok(Solved {
+            args: self,
+            ranks: job.place().1,
+            system,
+            solution_norm: x.norm()?.get()?,
+            x,
+            report,
+            setup_seconds,
+            solve_seconds,
+        })
     }
 
-    fn preconditioner<'a>(&self, a: &'a SparseMatrix<f64>) -> Result<Option<Box<dyn Operator<f64> + 'a>>> {
+    fn preconditioner<'a>(
+        &self,
+        system: &'a System<'_>,
+        host: Option<CsrMatrix<f64>>,
+    ) -> Result<Option<Box<dyn Operator<f64> + 'a>>> {
+        let System { a, diagonal, .. } = system;
         Ok(Some(match self.precond {
             PrecondFlag::None => return Ok(None),
-            PrecondFlag::Jacobi if self.solver == SolverFlag::Minres => Box::new(Jacobi::absolute(&a.diagonal()?)?),
-            PrecondFlag::Jacobi => Box::new(Jacobi::new(&a.diagonal()?)?),
-            PrecondFlag::Chebyshev => Box::new(Chebyshev::new(a, Jacobi::new(&a.diagonal()?)?)?),
+            PrecondFlag::Jacobi if self.solver == SolverFlag::Minres => Box::new(Jacobi::absolute(diagonal)?),
+            PrecondFlag::Jacobi => Box::new(Jacobi::new(diagonal)?),
+            PrecondFlag::Chebyshev => Box::new(Chebyshev::new(a, Jacobi::new(diagonal)?)?),
+            PrecondFlag::Amg => {
+                Box::new(Multigrid::new(&diagonal.queue().context(), &host.expect("the command asked needs_matrix"))?)
+            }
         }))
     }
 }
 
 impl Solved<'_> {
+    /// Adds a part of the solution that was known beforehand.
+    pub fn add(&mut self, known: &Vector<f64>) -> Result<()> {
+        self.x.axpy(1.0, known)?;
+        self.x.norm()?.get().map(|norm| self.solution_norm = norm)
+    }
+
     pub fn is_finite(&self) -> bool {
         self.solution_norm.is_finite()
     }
@@ -134,9 +214,9 @@ impl Solved<'_> {
         json!({
             "device": context.device(),
             "placement": context.placement().to_string(),
-            "ranks": 1,
-            "rows": self.a.rows(),
-            "nonzeros": self.a.nonzeros(),
+            "ranks": self.ranks,
+            "rows": self.system.rows,
+            "nonzeros": self.system.nonzeros,
             "solver": name(self.args.solver),
             "precond": name(self.args.precond),
             "iterations": self.report.iterations,
@@ -154,8 +234,10 @@ impl Solved<'_> {
     pub fn as_lines(&self, context: &Context) -> Vec<(&'static str, String)> {
         let Report { iterations, relative_residual, .. } = self.report;
         let verdict = if self.report.converged() { "converged in" } else { "not converged after" };
+        let System { rows, nonzeros, .. } = self.system;
+        let stored = if nonzeros == 0 { "no stored entries".into() } else { format!("{nonzeros} nonzeros") };
         let mut lines = vec![
-            ("size", format!("{} rows, {} nonzeros", self.a.rows(), self.a.nonzeros())),
+            ("size", format!("{rows} rows, {stored}")),
             ("device", format!("{} ({}), {}", context.device(), context.info().name, context.placement())),
             ("solver", format!("{}, preconditioner {}", name(self.args.solver), name(self.args.precond))),
             ("result", format!("{verdict} {iterations} iteration{}", if iterations == 1 { "" } else { "s" })),
@@ -166,6 +248,10 @@ impl Solved<'_> {
                 format!("{:.4} s to solve, {:.4} s for the preconditioner", self.solve_seconds, self.setup_seconds),
             ),
         ];
+        if self.ranks > 1 {
+            let hierarchies = if self.args.needs_matrix() { ", each with its own multigrid hierarchy" } else { "" };
+            lines.insert(2, ("ranks", format!("{}{hierarchies}", self.ranks)));
+        }
         if context.placement() != Placement::HostOnly {
             lines.push(("ledger", ledger::summary(&context.ledger())));
         }
@@ -193,6 +279,11 @@ impl Solved<'_> {
             (IndefiniteMatrix | IndefinitePreconditioner, Cg) if precond == PrecondFlag::Chebyshev => {
                 "CG and Chebyshev need a definite matrix: try --solver minres --precond jacobi"
             }
+            (IndefinitePreconditioner | NotFinite | Stagnated | Breakdown, _)
+                if precond == PrecondFlag::Amg && self.report.relative_residual >= 1e-12 =>
+            {
+                "multigrid needs a symmetric definite matrix: try --precond jacobi"
+            }
             (IndefiniteMatrix | IndefinitePreconditioner, Cg) => "CG needs a definite matrix: try --solver minres",
             (Stagnated | Breakdown | IterationLimit, _) if self.report.relative_residual < 1e-12 => {
                 "the residual is about as small as rounding allows: raise --rtol"
@@ -204,7 +295,7 @@ impl Solved<'_> {
             (NotFinite, _) => "some numbers are not finite in f64: the matrix may be singular, or badly scaled",
             (IterationLimit | Stagnated, Gmres) => "try a larger --restart or --max-iters, or --solver bicgstab",
             (IterationLimit, _) if precond == PrecondFlag::None => "raise --max-iters, or try --precond jacobi",
-            (IterationLimit, Cg) if precond == PrecondFlag::Jacobi => "raise --max-iters, or try --precond chebyshev",
+            (IterationLimit, Cg) if precond == PrecondFlag::Jacobi => "raise --max-iters, or try --precond amg",
             (IterationLimit, _) => "raise --max-iters, or try another --solver",
             _ => "the matrix may be singular, or too ill-conditioned for this --rtol",
         })
@@ -216,7 +307,7 @@ impl Solved<'_> {
         let mut probe = || -> Result<_> {
             let (mut u, mut image) = (self.x.zeros_like::<f64>()?, self.x.zeros_like::<f64>()?);
             u.host_write()?.fill_with(|| rng.f64() - 0.5);
-            self.a.multiply(&u, &mut image)?;
+            self.system.a.apply(u.queue(), u.view(), image.view_mut())?;
             Ok((u, image))
         };
         let ((u, au), (v, av)) = (probe()?, probe()?);

@@ -8,6 +8,8 @@ mod ledger;
 mod model;
 mod options;
 mod output;
+mod plot;
+mod poisson;
 mod progress;
 mod selftest;
 mod solve;
@@ -40,6 +42,8 @@ struct Cli {
 enum Command {
     /// Solve A x = b for a Matrix Market file, or for the built-in system
     Solve(solve::Args),
+    /// Solve -div(k grad u) = f by finite elements on a Gmsh mesh, or on a built-in box
+    Poisson(poisson::Args),
     /// List the devices, where their vectors live and why, and why a back end is absent
     Devices,
     /// Check the library on this machine's device, and print a report to paste in a bug
@@ -50,7 +54,8 @@ enum Command {
 
 fn run(command: &Command, job: &Job, options: &Options) -> Result<Exit> {
     match command {
-        Command::Solve(args) => solve::run(job.alone("solve")?, args, options),
+        Command::Solve(args) => solve::run(job, args, options),
+        Command::Poisson(args) => poisson::run(job, args, options),
         Command::Devices => devices::run(job, options.json),
         Command::Bench(args) => bench::run(job, args, options.json).map(|()| Exit::Success),
         Command::Selftest(args) => selftest::run(job.alone("selftest")?, args, options.json),

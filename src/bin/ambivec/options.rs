@@ -68,6 +68,8 @@ impl Options {
         };
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
+            // Readers, assembly and multigrid's set-up use this pool. If it cannot start, the default one serves.
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
         }
         builder
     }
@@ -98,14 +100,5 @@ impl Options {
         }
         let saved = trace.save(path);
         outcome.and_then(|result| saved.map(|()| result))
-    }
-
-    /// Runs `work`, in which the library's readers keep to `--threads`.
-    pub fn within_threads<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        let pool = self.threads.and_then(|count| rayon::ThreadPoolBuilder::new().num_threads(count.get()).build().ok());
-        match pool {
-            Some(pool) => pool.install(work),
-            None => work(),
-        }
     }
 }

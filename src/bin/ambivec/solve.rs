@@ -6,10 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ambivec::{Context, CsrMatrix, Error, ErrorKind, Result, SparseMatrix};
+use ambivec::{CsrMatrix, Error, ErrorKind, Result, SparseMatrix};
 
 use crate::{
-    krylov, model,
+    job::Job,
+    krylov::{self, System},
+    model,
     options::Options,
     output::{Exit, aside, note, print, table},
     progress::Progress,
@@ -56,21 +58,22 @@ fn or_stream<'a>(path: &'a Path, stream: &'static str) -> &'a Path {
     if path == Path::new("-") { Path::new(stream) } else { path }
 }
 
-pub fn run(context: &Context, args: &Args, options: &Options) -> Result<Exit> {
+pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
+    let context = job.alone("solve")?;
     let out = args.out.as_deref().map(|path| or_stream(path, "/dev/stdout"));
     out.map_or(Ok(()), check_destination)?;
+    args.solver.check()?;
     let (problem, host) = match (&args.matrix, args.built_in.size.unwrap_or(DEFAULT_SIZE)) {
-        (Some(path), _) => (path.display().to_string(), options.within_threads(|| read_square(path))?),
+        (Some(path), _) => (path.display().to_string(), read_square(path)?),
         (None, size) => {
             let _progress = Progress::start("assembling");
             (format!("built-in: diffusion in a box, trilinear elements, {size}^3 unknowns"), model::diffusion(size)?)
         }
     };
-    let rhs = args.rhs.as_deref().map(|path| options.within_threads(|| read_rhs(path, host.rows()))).transpose()?;
+    let rhs = args.rhs.as_deref().map(|path| read_rhs(path, host.rows())).transpose()?;
 
     let progress = Progress::start("moving the matrix to the device");
     let a = SparseMatrix::new(context, &host)?;
-    drop(host);
     let b = match rhs {
         Some(values) => context.vector_from(&values)?,
         None => {
@@ -82,7 +85,7 @@ pub fn run(context: &Context, args: &Args, options: &Options) -> Result<Exit> {
     };
     drop(progress);
 
-    let solved = args.solver.solve(&a, &b)?;
+    let solved = args.solver.solve(job, System::assembled(a, host)?, &b)?;
     match out {
         Some(path) if solved.is_finite() => {
             let _progress = (path != Path::new("/dev/stdout")).then(|| Progress::start("writing the solution"));
@@ -106,22 +109,26 @@ pub fn run(context: &Context, args: &Args, options: &Options) -> Result<Exit> {
 }
 
 /// Catches the common mistakes before a long solve, not after it.
-fn check_destination(path: &Path) -> Result<()> {
+pub fn check_destination(path: &Path) -> Result<()> {
     match path.parent() {
-        _ if path.is_dir() => Err(invalid(path, "this is a directory; --out needs the name of a file")),
+        _ if path.is_dir() => Err(invalid(path, "this is a directory, and the name of a file is needed")),
         Some(folder) if folder != Path::new("") && !folder.is_dir() => Err(invalid(folder, "no such directory")),
         _ => Ok(()),
     }
 }
 
+/// A file or stdin, with its length if that is known.
+pub fn open(path: &Path) -> Result<(Box<dyn Read>, Option<u64>)> {
+    if path == Path::new("-") {
+        return Ok((Box::new(io::stdin()), None));
+    }
+    let file = File::open(path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()))?;
+    let bytes = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
+    Ok((Box::new(file), bytes))
+}
+
 fn read_square(path: &Path) -> Result<CsrMatrix<f64>> {
-    let (source, bytes): (Box<dyn Read>, _) = if path == Path::new("-") {
-        (Box::new(io::stdin()), None)
-    } else {
-        let file = File::open(path).map_err(|error| invalid(path, error))?;
-        let bytes = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
-        (Box::new(file), bytes)
-    };
+    let (source, bytes) = open(path).map_err(|error| invalid(path, error))?;
     let progress = Progress::start("reading the matrix");
     let matrix = ambivec::io::read_matrix_from(progress.reading(source, bytes))
         .map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))?;

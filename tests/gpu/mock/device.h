@@ -13,6 +13,7 @@ typedef __SIZE_TYPE__ size_t;
 #define __forceinline__ inline
 #define __noinline__
 #define __shared__ static
+#define __constant__ static const
 #define __launch_bounds__(...)
 #define threadIdx (mock_lane->thread)
 #define blockIdx (mock_lane->block)

@@ -1,5 +1,6 @@
 //! `ambivec bench`: our speed, beside the vendor's libraries where they are present.
 
+mod bp;
 mod cg;
 #[cfg(feature = "mpi")]
 mod halo;
@@ -36,6 +37,8 @@ enum Which {
         #[arg(long, value_delimiter = ',', default_value = "128,2048,16384,131072,1048576")]
         sizes: Vec<u32>,
     },
+    /// The CEED bake-off problems BP1 and BP3: CG on matrix-free hexahedra
+    Bp(bp::Args),
 }
 
 impl Args {
@@ -56,6 +59,7 @@ pub fn run(job: &Job, args: &Args, json: bool) -> Result<()> {
         }
         Which::Vector(args) => vector::run(context, args, json),
         Which::Transfer(args) => transfer::run(context, args, json),
+        Which::Bp(args) => bp::run(context, args, json),
         Which::Cg(args) => cg::run(context, args, json),
     }
 }

@@ -1,0 +1,98 @@
+//! The stiffness matrix, with the rows and columns of the identity at fixed nodes.
+
+use ambivec::{CsrMatrix, Result};
+use rayon::prelude::*;
+
+use super::{
+    basis,
+    element::{Map, Mapped},
+    mesh::Shape,
+    point::{self, Point},
+    problem::Problem,
+    space::Part,
+};
+
+/// Rows to a task: few enough that their triplets stay in cache.
+const BLOCK: usize = 4096;
+
+/// The corners of each of the `order^3` small cells between the nodes of a hexahedron.
+pub fn subcells(order: usize) -> impl Iterator<Item = [usize; 8]> + Clone {
+    let node = move |index: usize, base: usize| {
+        (index / base / base * (order + 1) + index / base % base) * (order + 1) + index % base
+    };
+    (0..order.pow(3)).map(move |cell| std::array::from_fn(|corner| node(cell, order) + node(corner, 2)))
+}
+
+/// One cell's matrix, row by row, and exactly symmetric.
+fn stiffness(functions: &[Vec<[f64; 4]>], points: &[Mapped]) -> Vec<f64> {
+    let n = functions[0].len();
+    let mut matrix = vec![0.0; n * n];
+    for (functions, point) in functions.iter().zip(points) {
+        let slopes = |k: usize| -> Point { [1, 2, 3].map(|part| functions[k][part]) };
+        for i in 0..n {
+            let flux = point.flux(slopes(i));
+            (0..=i).for_each(|j| matrix[i * n + j] += point::dot(flux, slopes(j)));
+        }
+    }
+    (0..n).for_each(|i| (0..i).for_each(|j| matrix[j * n + i] = matrix[i * n + j]));
+    matrix
+}
+
+/// This rank's rows, with global columns.
+///
+/// Hexahedra past order 1 are never assembled. For them this is the matrix of trilinear cells between
+/// their nodes, which has the same spectrum to within a constant, and so serves to build multigrid from.
+pub fn matrix(problem: &Problem, part: &Part) -> Result<CsrMatrix<f64>> {
+    let Problem { mesh, space, fixed, .. } = problem;
+    let refined = mesh.shape == Shape::Hexahedron && space.order > 1;
+    let (order, rule) =
+        if refined { (1, basis::node_rule(mesh.shape, 1)) } else { (space.order, problem.element.rule().clone()) };
+    let (functions, places) = (basis::tabulate(mesh.shape, order, &rule), problem.places());
+    let small_map = Map::new(mesh.shape, 1, rule);
+
+    let mut blocks: Vec<Vec<usize>> = vec![Vec::new(); part.owned.len().div_ceil(BLOCK)];
+    for &cell in &part.cells {
+        for node in space.nodes(cell).iter().map(|&node| node as usize).filter(|node| part.owned.contains(node)) {
+            let cells = &mut blocks[(node - part.owned.start) / BLOCK];
+            cells.extend((cells.last() != Some(&cell)).then_some(cell));
+        }
+    }
+    let block = |(index, cells): (usize, Vec<usize>)| {
+        let first = part.owned.start + index * BLOCK;
+        let rows = first..part.owned.end.min(first + BLOCK);
+        let mut triplets: Vec<_> =
+            rows.clone().filter(|&row| fixed[row].is_some()).map(|row| (row - first, row, 1.0)).collect();
+        let is_free_row = |node: u32| rows.contains(&(node as usize)) && fixed[node as usize].is_none();
+        let mut add = |cell: usize, nodes: &[u32], points: &[Mapped]| {
+            let matrix = stiffness(&functions, points);
+            // The rule at the corners leaves a brick with only seven points to its stencil.
+            let least = if refined { 1e-12 * matrix[0] } else { 0.0 };
+            for (&i, row) in nodes.iter().zip(matrix.chunks(nodes.len())).filter(|(i, _)| is_free_row(**i)) {
+                let kept =
+                    nodes.iter().zip(row).filter(|(j, value)| fixed[**j as usize].is_none() && value.abs() >= least);
+                triplets.extend(
+                    kept.map(|(&j, value)| (i as usize - first, j as usize, problem.conductivity[cell] * value)),
+                );
+            }
+        };
+        for cell in cells {
+            let nodes = space.nodes(cell);
+            if refined {
+                let places = places(cell);
+                for small in subcells(space.order).filter(|small| small.iter().any(|&k| is_free_row(nodes[k]))) {
+                    add(cell, &small.map(|k| nodes[k]), &small_map.apply(&small.map(|k| places[k])));
+                }
+            } else {
+                add(cell, nodes, &problem.points(cell));
+            }
+        }
+        CsrMatrix::from_triplets(rows.len(), space.len(), triplets)
+    };
+    let blocks: Vec<CsrMatrix<f64>> = blocks.into_par_iter().enumerate().map(block).collect::<Result<_>>()?;
+    let rows = blocks.iter().flat_map(|block| (0..block.rows()).map(move |i| block.row(i))).enumerate();
+    CsrMatrix::from_triplets(
+        part.owned.len(),
+        space.len(),
+        rows.flat_map(|(i, row)| row.map(move |(j, value)| (i, j, value))),
+    )
+}

@@ -1,0 +1,147 @@
+//! Quadrature rules and Lagrange polynomials on the unit interval, simplex and cube.
+
+use std::f64::consts::PI;
+
+use super::{mesh::Shape, point::Point};
+
+/// Points with their weights.
+pub type Rule = Vec<(Point, f64)>;
+
+/// A small dense matrix, row by row.
+#[derive(Clone)]
+pub struct Table {
+    pub rows: usize,
+    pub columns: usize,
+    pub entries: Vec<f64>,
+}
+
+impl Table {
+    pub fn new(rows: usize, columns: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+        Self { rows, columns, entries: (0..rows * columns).map(|k| entry(k / columns, k % columns)).collect() }
+    }
+
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.entries[row * self.columns..][..self.columns]
+    }
+
+    pub fn transposed(&self) -> Self {
+        Self::new(self.columns, self.rows, |row, column| self.row(column)[row])
+    }
+}
+
+/// Applies one table along each axis of an array whose first axis runs fastest.
+pub fn contract<'a>(tables: impl IntoIterator<Item = &'a Table>, values: &[f64]) -> Vec<f64> {
+    let (mut values, mut stride) = (values.to_vec(), 1);
+    for table in tables {
+        let mut next = vec![0.0; values.len() / table.columns * table.rows];
+        for (from, to) in values.chunks(table.columns * stride).zip(next.chunks_mut(table.rows * stride)) {
+            for (row, to) in table.entries.chunks(table.columns).zip(to.chunks_mut(stride)) {
+                for (factor, from) in row.iter().zip(from.chunks(stride)) {
+                    to.iter_mut().zip(from).for_each(|(sum, term)| *sum += factor * term);
+                }
+            }
+        }
+        (values, stride) = (next, stride * table.rows);
+    }
+    values
+}
+
+/// The Legendre polynomial of degree `n` and its slope, inside -1..1.
+fn legendre(n: usize, x: f64) -> (f64, f64) {
+    let step = |(value, below), k: f64| (((2.0 * k + 1.0) * x * value - k * below) / (k + 1.0), value);
+    let (value, below) = (0..n).map(|k| k as f64).fold((1.0, 0.0), step);
+    (value, n as f64 * (below - x * value) / (1.0 - x * x))
+}
+
+/// The `n` Gauss points of the unit interval, with their weights.
+pub fn gauss(n: usize) -> Vec<(f64, f64)> {
+    let point = |k: usize| {
+        let guess = -(PI * (k as f64 + 0.75) / (n as f64 + 0.5)).cos();
+        let x = (0..10).fold(guess, |x, _| x - legendre(n, x).0 / legendre(n, x).1);
+        ((1.0 + x) / 2.0, 1.0 / ((1.0 - x * x) * legendre(n, x).1.powi(2)))
+    };
+    (0..n).map(point).collect()
+}
+
+/// The `order + 1` Gauss-Lobatto points of the unit interval.
+pub fn lobatto(order: usize) -> Vec<f64> {
+    let newton = |x: f64, _| {
+        let (value, slope) = legendre(order, x);
+        x - slope * (1.0 - x * x) / (2.0 * x * slope - (order * (order + 1)) as f64 * value)
+    };
+    let inner = (1..order).map(|k| (1.0 + (0..10).fold(-(PI * k as f64 / order as f64).cos(), newton)) / 2.0);
+    [0.0].into_iter().chain(inner).chain([1.0]).collect()
+}
+
+/// The polynomial that is one at node `k` and zero at the others, and its slope.
+pub fn lagrange(nodes: &[f64], k: usize, x: f64) -> [f64; 2] {
+    let others = nodes.iter().filter(|&&node| node != nodes[k]);
+    others.fold([1.0, 0.0], |[value, slope], node| {
+        [value * (x - node), slope * (x - node) + value].map(|part| part / (nodes[k] - node))
+    })
+}
+
+/// A rule of the interval along each axis of the cube.
+pub fn cube_rule(line: &[(f64, f64)]) -> Rule {
+    let n = line.len();
+    let point = |k: usize| [k % n, k / n % n, k / n / n].map(|index| line[index]);
+    (0..n.pow(3)).map(point).map(|[x, y, z]| ([x.0, y.0, z.0], x.1 * y.1 * z.1)).collect()
+}
+
+/// A rule of the simplex that is exact to this degree.
+pub fn simplex_rule(dimension: usize, degree: usize) -> Rule {
+    let (d, volume) = (dimension as f64, if dimension == 2 { 0.5 } else { 1.0 / 6.0 });
+    let near = (1.0 - (d + 2.0).sqrt().recip()) / (d + 1.0);
+    let towards = |corner: usize| std::array::from_fn(|axis| if axis == corner { 1.0 - d * near } else { near });
+    let line = gauss((degree + dimension).div_ceil(2));
+    match degree {
+        0 | 1 => vec![([1.0 / (d + 1.0); 3], volume)],
+        2 => (0..=dimension).map(|corner| (towards(corner), volume / (d + 1.0))).collect(),
+        // A square or a cube, squeezed into the simplex.
+        _ if dimension == 2 => line
+            .iter()
+            .flat_map(|&(x, u)| line.iter().map(move |&(y, v)| ([x, y * (1.0 - x), 0.0], u * v * (1.0 - x))))
+            .collect(),
+        _ => (cube_rule(&line).into_iter())
+            .map(|([x, y, z], w)| ([x, y * (1.0 - x), z * (1.0 - x) * (1.0 - y)], w * (1.0 - x).powi(2) * (1.0 - y)))
+            .collect(),
+    }
+}
+
+/// For each point of the rule and each node of a cell of order 1 or 2: the node's function, then its three slopes.
+pub fn tabulate(shape: Shape, order: usize, rule: &Rule) -> Vec<Vec<[f64; 4]>> {
+    let line = lobatto(order);
+    let in_cube = |at: Point, k: usize| {
+        let n = order + 1;
+        let [x, y, z] = [0, 1, 2].map(|axis| lagrange(&line, k / n.pow(axis as u32) % n, at[axis]));
+        [x[0] * y[0] * z[0], x[1] * y[0] * z[0], x[0] * y[1] * z[0], x[0] * y[0] * z[1]]
+    };
+    let in_simplex = |[x, y, z]: Point| {
+        let (z, dz) = if shape == Shape::Triangle { (0.0, 0.0) } else { (z, 1.0) };
+        let linear = [[1.0 - x - y - z, -1.0, -1.0, -dz], [x, 1.0, 0.0, 0.0], [y, 0.0, 1.0, 0.0], [z, 0.0, 0.0, 1.0]];
+        let times = |a: [f64; 4], b: [f64; 4]| {
+            [0, 1, 2, 3].map(|k| if k == 0 { a[0] * b[0] } else { a[k] * b[0] + a[0] * b[k] })
+        };
+        let corners = linear[..shape.corners()].iter().copied();
+        if order == 1 {
+            return corners.collect();
+        }
+        let edges = shape.edges().iter().map(|&[a, b]| times(linear[a], linear[b]).map(|part| 4.0 * part));
+        corners.map(|l| times(l, [2.0 * l[0] - 1.0, 2.0 * l[1], 2.0 * l[2], 2.0 * l[3]])).chain(edges).collect()
+    };
+    let at_point = |&(at, _): &(Point, f64)| match shape {
+        Shape::Hexahedron => (0..(order + 1).pow(3)).map(|k| in_cube(at, k)).collect(),
+        _ => in_simplex(at),
+    };
+    rule.iter().map(at_point).collect()
+}
+
+/// The nodes of a cell, with equal weights.
+pub fn node_rule(shape: Shape, order: usize) -> Rule {
+    if shape == Shape::Hexahedron {
+        return cube_rule(&lobatto(order).into_iter().map(|at| (at, 1.0 / (order + 1) as f64)).collect::<Vec<_>>());
+    }
+    let middle = |ends: [usize; 2]| [1, 2, 3].map(|axis| ends.iter().filter(|&&end| end == axis).count() as f64 / 2.0);
+    let edges = shape.edges().iter().copied().filter(|_| order == 2);
+    (0..shape.corners()).map(|corner| [corner; 2]).chain(edges).map(|ends| (middle(ends), 1.0)).collect()
+}

@@ -1,0 +1,161 @@
+//! The matrix-free operator of hexahedra.
+//!
+//! One kernel gathers each cell's nodes, applies the cell's matrix by sum factorisation, and stores the
+//! results. The first cell to meet a node writes straight to `y`. Later ones write to a list, which
+//! `scatter_add` then adds in order. So there are no atomics, and every run gives the same bits.
+
+mod folded;
+mod host;
+
+use ambivec::{
+    Context, IndexSet, Result, Vector, VectorMut, VectorRef,
+    kernel::{Grid, Indices, Kernel, Read, Write},
+};
+use folded::Folded;
+use rayon::prelude::*;
+
+use super::{problem::Problem, space::Part};
+
+/// A *link* tells where one node of one cell is read and written: its kind in the top bits, then an index.
+const KIND_SHIFT: u32 = 30;
+const INDEX: u32 = (1 << KIND_SHIFT) - 1;
+/// Reads `x[index]`, and sets `y[index]`.
+const OWN: u32 = 0;
+/// Reads `x[shared_nodes[index]]`, and sets `extra[index]`.
+const SHARED: u32 = 1;
+/// Reads `ghosts[index]`.
+const GHOST: u32 = 2;
+/// Reads zero, and copies `x[index]` to `y[index]`.
+const FIXED: u32 = 3;
+/// A fixed node that another cell copies.
+const NOTHING: u32 = u32::MAX - 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Mass,
+    Stiffness,
+}
+
+impl Form {
+    /// The numbers that each quadrature point needs.
+    pub fn factors(self) -> usize {
+        if self == Self::Mass { 1 } else { 6 }
+    }
+}
+
+type Signature = (Read<f64>, Indices, Indices, Read<f64>, Read<f64>, Write<f64>, Write<f64>, u32);
+
+pub struct Hexahedra {
+    pub kernel: Kernel<Signature>,
+    cells: usize,
+    pub cells_per_block: usize,
+    /// By cell, then the point's place along x, then factor, z and y: as the kernel's threads read them.
+    factors: Vector<f64>,
+    links: IndexSet,
+    shared_nodes: IndexSet,
+}
+
+impl Hexahedra {
+    pub fn new(context: &Context, problem: &Problem, part: &Part, form: Form) -> Result<Self> {
+        let tables = tables(problem);
+        let q = tables[0].rows;
+        let mut factors = vec![0.0; part.cells.len() * form.factors() * q.pow(3)];
+        factors.par_chunks_mut(form.factors() * q.pow(3)).zip(&part.cells).for_each(|(factors, &cell)| {
+            for (index, point) in problem.points(cell).iter().enumerate() {
+                for k in 0..form.factors() {
+                    factors[(index % q * form.factors() + k) * q * q + index / q] =
+                        if form == Form::Mass { point.weight() } else { problem.conductivity[cell] * point.metric[k] };
+                }
+            }
+        });
+        let (links, shared_nodes, starts) = link(problem, part);
+        let cells_per_block = (128 / (q * q)).max(1);
+        let source = source(
+            &tables,
+            form,
+            cells_per_block,
+            "#define PREFETCH 2\n#define AHEAD 1\n#define STREAM 0\n#define TABLE __constant__\n",
+        );
+        let host = host::Host { tables, form, starts };
+        let kernel = Kernel::<Signature>::builder("hexahedra", &source)
+            .block([(cells_per_block * q * q) as u32, 1, 1])
+            .on_host(move |(factors, links, shared_nodes, x, ghosts, y, extra, _)| {
+                host.apply(host::Inputs { factors, links, shared_nodes, x, ghosts }, y, extra);
+            })
+            .compile(context)?;
+        Ok(Self {
+            kernel,
+            cells: part.cells.len(),
+            cells_per_block,
+            factors: context.vector_from(&factors)?,
+            links: IndexSet::new(context, &links, u32::MAX as usize)?,
+            shared_nodes: IndexSet::new(context, &shared_nodes, part.owned.len())?,
+        })
+    }
+
+    /// `y = A x` at the owned nodes, with the identity at the fixed ones.
+    #[allow(unsafe_code)]
+    pub fn apply(&self, x: VectorRef<'_, f64>, ghosts: VectorRef<'_, f64>, mut y: VectorMut<'_, f64>) -> Result<()> {
+        assert!(x.len() == self.shared_nodes.bound() && y.len() == x.len());
+        let queue = y.queue().clone();
+        let mut extra = queue.zeros(self.shared_nodes.len())?;
+        let grid = Grid::new([self.cells.div_ceil(self.cells_per_block), 1, 1]);
+        let arguments = (
+            self.factors.view(),
+            &self.links,
+            &self.shared_nodes,
+            x,
+            ghosts,
+            y.view_mut(),
+            extra.view_mut(),
+            self.cells as u32,
+        );
+        // SAFETY: the links were made for vectors of these lengths, and name each entry of y and extra once.
+        unsafe { self.kernel.launch(&queue, grid, arguments)? };
+        y.scatter_add(&extra, &self.shared_nodes)
+    }
+}
+
+/// The links, the node of each entry of `extra`, and where each cell's writes to `y` and `extra` start.
+fn link(problem: &Problem, part: &Part) -> (Vec<usize>, Vec<usize>, Vec<[usize; 2]>) {
+    let (mut links, mut shared_nodes, mut starts) = (Vec::new(), Vec::new(), vec![[0; 2]]);
+    for &cell in &part.cells {
+        let nodes = problem.space.nodes(cell).iter().map(|&node| node as usize);
+        let (brought, first) = (problem.space.brought_by(cell), shared_nodes.len());
+        let is_free = |node: usize| problem.fixed[node].is_none();
+        let met_before = |&node: &usize| part.owned.contains(&node) && node < brought.start && is_free(node);
+        // In the order of the nodes, so that adding them up reads memory in runs.
+        shared_nodes.extend(nodes.clone().filter(met_before).map(|node| part.local(node)));
+        shared_nodes[first..].sort_unstable();
+        let link = |kind: u32, index: usize| (kind << KIND_SHIFT) as usize | index;
+        links.extend(nodes.map(|node| match (part.local(node), part.owned.contains(&node), is_free(node)) {
+            (index, true, free) if brought.contains(&node) => link(if free { OWN } else { FIXED }, index),
+            (_, _, false) => NOTHING as usize,
+            (index, true, _) => link(SHARED, first + shared_nodes[first..].partition_point(|&other| other < index)),
+            (index, false, _) => link(GHOST, index - part.owned.len()),
+        }));
+        starts.push([brought.end.min(part.owned.end) - part.owned.start, shared_nodes.len()]);
+    }
+    (links, shared_nodes, starts)
+}
+
+/// Values and slopes from the nodes to the points, and then back.
+pub fn tables(problem: &Problem) -> [Folded; 4] {
+    let [values, slopes] = problem.element.line();
+    [(&values, 1.0), (&slopes, -1.0), (&values.transposed(), 1.0), (&slopes.transposed(), -1.0)]
+        .map(|(table, sign)| Folded::new(table, sign))
+}
+
+pub fn source(tables: &[Folded; 4], form: Form, cells_per_block: usize, knobs: &str) -> String {
+    let (p, q, factors) = (tables[0].half.columns, tables[0].rows, form.factors());
+    let mut source = format!(
+        "{knobs}constexpr int P = {p}, Q = {q}, CELLS = {cells_per_block}, FACTORS = {factors};
+constexpr unsigned KIND_SHIFT = {KIND_SHIFT}, INDEX = {INDEX}, NOTHING = {NOTHING}u;
+constexpr unsigned SHARED = {SHARED}, GHOST = {GHOST}, FIXED = {FIXED};\n"
+    );
+    for (name, table) in ["VALUES", "SLOPES", "VALUES_BACK", "SLOPES_BACK"].iter().zip(tables) {
+        let entries: Vec<String> = table.half.entries.iter().map(|entry| format!("{entry:e}")).collect();
+        source += &format!("TABLE double {name}[] = {{{}}};\n", entries.join(", "));
+    }
+    source + include_str!("kernel.h")
+}

@@ -1,0 +1,82 @@
+//! The few steps that differ between one process and several ranks.
+
+#[cfg(feature = "mpi")]
+use ambivec::dist::{DistCsr, IndexMap};
+use ambivec::{Context, CsrMatrix, Result, SparseMatrix, Vector, VectorRef};
+
+use super::space::Part;
+use crate::{job::Job, krylov::System};
+
+pub struct Spread<'a> {
+    context: &'a Context,
+    ghosts: usize,
+    #[cfg(feature = "mpi")]
+    map: Option<IndexMap>,
+}
+
+impl<'a> Spread<'a> {
+    pub fn new(job: &'a Job, part: &Part) -> Result<Self> {
+        let ghosts: Vec<u64> = part.ghosts.iter().map(|&ghost| ghost as u64).collect();
+        Ok(Self {
+            context: &job.context,
+            ghosts: ghosts.len(),
+            #[cfg(feature = "mpi")]
+            map: job.ranks().map(|ranks| IndexMap::new(ranks, part.owned.len(), &ghosts)).transpose()?,
+        })
+    }
+
+    /// The owned entries, as a vector whose sums span all ranks.
+    pub fn vector(&self, owned: &[f64]) -> Result<Vector<f64>> {
+        #[cfg(feature = "mpi")]
+        if let Some(map) = &self.map {
+            let mut vector = map.zeros()?;
+            return vector.copy_from_slice(owned).map(|()| vector);
+        }
+        self.context.vector_from(owned)
+    }
+
+    /// Fetches the ghosts of `x` from their owners.
+    pub fn ghosts(&self, x: VectorRef<'_, f64>) -> Result<Vector<f64>> {
+        let ghosts = x.queue().zeros(self.ghosts)?;
+        #[cfg(feature = "mpi")]
+        if let Some(map) = &self.map {
+            let mut ghosts = ghosts;
+            return map.forward(&x, &mut ghosts).map(|()| ghosts);
+        }
+        Ok(ghosts)
+    }
+
+    /// The sum of all ranks' terms, in order. Only rank 0 gets it.
+    pub fn sum(&self, terms: &[f64]) -> Result<f64> {
+        #[cfg(feature = "mpi")]
+        if let Some(map) = &self.map {
+            return Ok(map.ranks().gather(&self.context.vector_from(terms)?)?.iter().sum());
+        }
+        Ok(terms.iter().sum())
+    }
+
+    /// From this rank's rows, with global columns.
+    pub fn system(&self, rows: CsrMatrix<f64>) -> Result<System<'static>> {
+        #[cfg(feature = "mpi")]
+        if let Some(map) = &self.map {
+            let first = map.owned_range().start;
+            let row = |i: usize| rows.row(i).map(move |(j, value)| (first + i as u64, j as u64, value));
+            return System::distributed(&DistCsr::from_triplets(
+                map.ranks(),
+                rows.rows(),
+                (0..rows.rows()).flat_map(row),
+            )?);
+        }
+        System::assembled(SparseMatrix::new(self.context, &rows)?, rows)
+    }
+}
+
+/// Of this rank's rows, the entries in its own columns.
+pub fn diagonal_block(rows: CsrMatrix<f64>, part: &Part) -> Result<CsrMatrix<f64>> {
+    if rows.columns() == rows.rows() {
+        return Ok(rows);
+    }
+    let row =
+        |i: usize| rows.row(i).filter(|(j, _)| part.owned.contains(j)).map(move |(j, value)| (i, part.local(j), value));
+    CsrMatrix::from_triplets(rows.rows(), rows.rows(), (0..rows.rows()).flat_map(row))
+}

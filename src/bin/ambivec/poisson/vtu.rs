@@ -1,0 +1,115 @@
+//! Writes the solution for ParaView: one VTU file, or one for each rank and a PVTU file that lists them.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use ambivec::{Result, io::write_file};
+use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
+
+use super::{assemble::subcells, mesh::Shape, problem::Problem, space::Part};
+use crate::job::Job;
+
+const ORDER: &str = if cfg!(target_endian = "big") { "BigEndian" } else { "LittleEndian" };
+const POINTS: &str = r#"type="Float64" Name="Points" NumberOfComponents="3""#;
+const SOLUTION: &str = r#"type="Float64" Name="u""#;
+const CONDUCTIVITY: &str = r#"type="Float64" Name="conductivity""#;
+
+fn open(sink: &mut dyn Write, kind: &str) -> io::Result<()> {
+    writeln!(sink, r#"<?xml version="1.0"?>"#)?;
+    writeln!(sink, r#"<VTKFile type="{kind}" version="1.0" byte_order="{ORDER}" header_type="UInt64">"#)
+}
+
+fn array<T: bytemuck::Pod>(sink: &mut dyn Write, attributes: &str, values: &[T]) -> io::Result<()> {
+    write!(sink, r#"<DataArray {attributes} format="binary">"#)?;
+    let mut encoder = EncoderWriter::new(sink, &STANDARD);
+    encoder.write_all(&(size_of_val(values) as u64).to_ne_bytes())?;
+    encoder.write_all(bytemuck::cast_slice(values))?;
+    writeln!(encoder.finish()?, "</DataArray>")
+}
+
+/// `u` has the owned nodes and then the ghosts.
+pub fn write(job: &Job, path: &Path, problem: &Problem, part: &Part, u: &[f64]) -> Result<()> {
+    let (rank, ranks) = job.place();
+    if ranks == 1 && path.extension().is_none_or(|extension| extension != "pvtu") {
+        return write_piece(path, problem, part, u);
+    }
+    // An old index goes first and the new one comes last, so none ever lists pieces of two runs.
+    let (index, has_cells) =
+        (path.with_extension("pvtu"), |rank: &usize| !problem.space.share(*rank, ranks).is_empty());
+    job.on_root(|| Ok(std::fs::remove_file(&index).is_ok()))?;
+    job.agree(if has_cells(&rank) { write_piece(&piece_path(path, rank), problem, part, u) } else { Ok(()) })?;
+    job.on_root(|| write_index(&index, (0..ranks).filter(has_cells))).map(drop)
+}
+
+/// Writes this rank's cells. A hexahedron becomes the small cells between its nodes,
+/// since VTK's own cells of high order expect those to be evenly spaced.
+fn write_piece(path: &Path, problem: &Problem, part: &Part, u: &[f64]) -> Result<()> {
+    let (space, places) = (&problem.space, problem.places());
+    let (code, cuts): (u8, Vec<Vec<usize>>) = match (problem.mesh.shape, space.order) {
+        (Shape::Triangle, order) => (if order == 1 { 5 } else { 22 }, vec![(0..space.per_cell).collect()]),
+        (Shape::Tetrahedron, 1) => (10, vec![vec![0, 1, 2, 3]]),
+        (Shape::Tetrahedron, _) => (24, vec![vec![0, 1, 2, 3, 4, 5, 6, 7, 9, 8]]),
+        (Shape::Hexahedron, order) => {
+            (12, subcells(order).map(|at| [0, 1, 3, 2, 4, 5, 7, 6].map(|k| at[k]).into()).collect())
+        }
+    };
+    let (mut numbers, mut points, mut values) = (vec![None; u.len()], Vec::new(), Vec::new());
+    let (mut connectivity, mut conductivity) = (Vec::<u32>::new(), Vec::new());
+    for cell in part.own_cells.clone() {
+        let number = |(&node, place): (&u32, _)| {
+            let local = part.local(node as usize);
+            *numbers[local].get_or_insert_with(|| {
+                points.push(place);
+                values.push(u[local]);
+                values.len() as u32 - 1
+            })
+        };
+        let nodes: Vec<u32> = space.nodes(cell).iter().zip(places(cell)).map(number).collect();
+        connectivity.extend(cuts.iter().flatten().map(|&k| nodes[k]));
+        conductivity.extend(cuts.iter().map(|_| problem.conductivity[cell]));
+    }
+    let cells = conductivity.len();
+    let offsets: Vec<i64> = (1..=cells).map(|cell| (cell * cuts[0].len()) as i64).collect();
+    write_file(path, |sink| {
+        open(sink, "UnstructuredGrid")?;
+        writeln!(
+            sink,
+            r#"<UnstructuredGrid><Piece NumberOfPoints="{}" NumberOfCells="{cells}"><Points>"#,
+            points.len()
+        )?;
+        array(sink, POINTS, &points)?;
+        writeln!(sink, "</Points><Cells>")?;
+        array(sink, r#"type="Int32" Name="connectivity""#, &connectivity)?;
+        array(sink, r#"type="Int64" Name="offsets""#, &offsets)?;
+        array(sink, r#"type="UInt8" Name="types""#, &vec![code; cells])?;
+        writeln!(sink, r#"</Cells><PointData Scalars="u">"#)?;
+        array(sink, SOLUTION, &values)?;
+        writeln!(sink, "</PointData><CellData>")?;
+        array(sink, CONDUCTIVITY, &conductivity)?;
+        writeln!(sink, "</CellData></Piece></UnstructuredGrid></VTKFile>")
+    })
+}
+
+/// `u.vtu` or `u.pvtu` gives `u_0.vtu`, `u_1.vtu` and so on.
+fn piece_path(path: &Path, rank: usize) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("_{rank}.vtu"));
+    path.with_file_name(name)
+}
+
+fn write_index(path: &Path, ranks: impl Iterator<Item = usize> + Clone) -> Result<()> {
+    write_file(path, |sink| {
+        open(sink, "PUnstructuredGrid")?;
+        writeln!(sink, r#"<PUnstructuredGrid GhostLevel="0"><PPoints><PDataArray {POINTS}/></PPoints>"#)?;
+        writeln!(sink, r#"<PPointData Scalars="u"><PDataArray {SOLUTION}/></PPointData>"#)?;
+        writeln!(sink, "<PCellData><PDataArray {CONDUCTIVITY}/></PCellData>")?;
+        for piece in ranks.clone().map(|rank| piece_path(path, rank)) {
+            let name = piece.file_name().unwrap_or_default().to_string_lossy();
+            let escape = |c: char| if "&<>\"\t\n\r".contains(c) { format!("&#{};", c as u32) } else { c.into() };
+            writeln!(sink, r#"<Piece Source="{}"/>"#, name.chars().map(escape).collect::<String>())?;
+        }
+        writeln!(sink, "</PUnstructuredGrid></VTKFile>")
+    })
+}

@@ -1,0 +1,156 @@
+//! `ambivec poisson`, through the real binary. The variables of `tests/cli.rs` apply.
+
+#[path = "../desk/mod.rs"]
+mod desk;
+mod files;
+mod fixture;
+#[cfg(feature = "mpi")]
+#[expect(dead_code, reason = "only the launcher is shared")]
+#[path = "../mpi/launch.rs"]
+mod launch;
+#[cfg(feature = "mpi")]
+mod ranks;
+
+use desk::{Desk, devices, number};
+use fixture::{Mesh, gmsh};
+use serde_json::Value;
+
+impl Desk {
+    #[track_caller]
+    fn poisson(&self, flags: &str) -> Value {
+        self.run(&format!("poisson --json --device cpu --threads 2 --rtol 1e-11 {flags}")).solved()
+    }
+}
+
+#[track_caller]
+fn assert_close(found: &Value, wanted: f64) {
+    assert!((number(found) - wanted).abs() <= 1e-8 * wanted.abs(), "{found} is not {wanted}");
+}
+
+/// The error falls at order `p + 1`, from a mesh to one with `ratio` times as many cells to a side.
+#[track_caller]
+fn assert_order(p: usize, ratio: f64, reports: [Value; 2]) {
+    let [coarse, fine] = reports.map(|report| number(&report["l2_error"]));
+    let order = (coarse / fine).ln() / ratio.ln();
+    assert!(order > p as f64 + 0.7, "degree {p} falls at order {order}, from {coarse} to {fine}");
+}
+
+#[test]
+fn the_error_falls_at_one_order_above_the_degree_on_simplices() {
+    for (element, p, n) in [("tri", 1, 8), ("tri", 2, 8), ("tet", 1, 6), ("tet", 2, 4)] {
+        let run = |n| Desk::new().poisson(&format!("--element {element} --order {p} --cells {n}"));
+        assert_order(p, 1.5, [n, n * 3 / 2].map(run));
+    }
+}
+
+#[test]
+fn the_error_falls_at_one_order_above_the_degree_on_bent_hexahedra_of_any_orientation() {
+    for p in 1..=8 {
+        let sides = if p < 3 { [4, 6] } else { [2, 3] };
+        let run =
+            |n| Mesh::hexahedra(n, 0.03).desk().poisson(&format!("m.msh --manufactured --order {p} --precond amg"));
+        assert_order(p, 1.5, sides.map(run));
+    }
+}
+
+#[test]
+fn curved_cells_follow_a_round_boundary_and_order_one_takes_their_corners() {
+    let round = |body: &str| format!("SetFactory(\"OpenCASCADE\"); {body}; Mesh.MeshSizeMax = 0.45;");
+    // The tetrahedra's edges and the hexahedra's faces are numbered by Gmsh, so a wrong table would tangle them.
+    let cases = [
+        (round("Disk(1) = {0, 0, 0, 1}"), "-2", 0.25),
+        (round("Sphere(1) = {0, 0, 0, 1}"), "-3", 1.0 / 6.0),
+        (round("Sphere(1) = {0, 0, 0, 1}; Mesh.SubdivisionAlgorithm = 2; Mesh.MeshSizeFactor = 2"), "-3", 1.0 / 6.0),
+    ];
+    for (geometry, dimension, peak) in cases {
+        let Some([straight, curved]) = [1, 2]
+            .map(|order| gmsh(&geometry, &format!("{dimension} -order {order}")))
+            .into_iter()
+            .collect::<Option<Vec<_>>>()
+            .and_then(|both| <[Desk; 2]>::try_from(both).ok())
+        else {
+            return;
+        };
+        assert_eq!(curved.poisson("m.msh")["rows"], straight.poisson("m.msh")["rows"]);
+        let [flat, bent] = [straight, curved].map(|desk| {
+            desk.poisson("m.msh --order 2 --out u.vtu");
+            let error = |(at, u): ([f64; 3], f64)| (u - peak * (1.0 - at.iter().map(|x| x * x).sum::<f64>())).abs();
+            files::solution(&desk, "u.vtu").into_iter().map(error).fold(0.0, f64::max)
+        });
+        assert!(bent < flat / 5.0 && bent < 1e-3, "{geometry}: {bent} against {flat}");
+    }
+}
+
+#[test]
+fn every_device_and_preconditioner_finds_the_same_solution() {
+    let desk = Mesh::hexahedra(3, 0.05).desk();
+    for problem in ["m.msh --order 3", "m.msh --dirichlet wall=2", "--element tet --order 2 --cells 4"] {
+        let wanted = number(&desk.poisson(problem)["solution_norm"]);
+        for (device, precond) in
+            devices().iter().flat_map(|device| ["jacobi", "chebyshev", "amg"].map(|name| (device, name)))
+        {
+            let line = format!("poisson {problem} --json --rtol 1e-11 --device {device} --precond {precond}");
+            assert_close(&desk.run(&line).solved()["solution_norm"], wanted);
+        }
+        let exact =
+            |device: &String| desk.run(&format!("poisson {problem} --json --reproducible --device {device}")).solved();
+        let norms: Vec<_> = devices().iter().map(|device| exact(device)["solution_norm"].clone()).collect();
+        assert!(norms.iter().all(|norm| *norm == norms[0]), "{norms:?}");
+    }
+}
+
+#[test]
+fn multigrid_needs_few_iterations_on_every_element() {
+    for flags in
+        ["--cells 16", "--element tet --cells 14", "--element tri --cells 70", "--element tri --order 2 --cells 30"]
+    {
+        let report = Desk::new().run(&format!("poisson --json --device cpu --precond amg {flags}")).solved();
+        assert!(number(&report["iterations"]) <= 20.0, "{flags}: {report}");
+    }
+}
+
+#[test]
+fn two_materials_between_two_walls_give_the_broken_line() {
+    // The numbers 1 and 2 are those of a surface and of a volume.
+    let desk = Mesh::hexahedra(2, 0.0).desk();
+    for (order, side) in [(1, 3), (3, 7)] {
+        let flags = "--source 0 --dirichlet wall=1 --dirichlet surface:2=5 --conductivity coat=3 --out u.vtu";
+        assert_eq!(desk.poisson(&format!("m.msh --order {order} {flags}"))["boundary_rows"], 2 * side * side);
+        let solution = files::solution(&desk, "u.vtu");
+        assert_eq!(solution.len(), side * side * side);
+        assert!(solution.iter().all(|([x, ..], u)| (u - f64::min(1.0 + 6.0 * x, 3.0 + 2.0 * x)).abs() < 1e-9));
+    }
+    for (flag, says) in [
+        ("--dirichlet roof=1", r#""wall" (surface:1), "far wall" (surface:2), "body" (volume:1)"#),
+        ("--dirichlet 1=0", "ambiguous"),
+        ("--conductivity wall=2", r#"of hexahedra; the mesh has "body""#),
+        ("--conductivity body=0", "above zero"),
+        ("--dirichlet wall", "GROUP=VALUE"),
+        ("--source nan", "finite"),
+        ("--order 9", "1..=8"),
+        ("--out none/u.vtu", "no such directory"),
+    ] {
+        desk.run(&format!("poisson m.msh {flag}")).ends(2, says);
+    }
+    desk.run("poisson --element tet --order 3").ends(2, "tetrahedra take --order 1 or 2");
+    desk.run("poisson --cells 4000000000").ends(2, "past the limit");
+}
+
+#[test]
+fn a_zero_right_hand_side_needs_no_iteration() {
+    for flags in ["--source 0 --cells 3", "--source 0 --cells 3 --element tet --precond amg", "--source 1 --cells 1"] {
+        let report = Desk::new().poisson(flags);
+        assert_eq!(["iterations", "relative_residual", "solution_norm"].map(|key| number(&report[key])), [0.0; 3]);
+    }
+}
+
+#[test]
+fn the_bake_off_problems_report_a_rate_and_leave_the_vectors_on_the_device() {
+    for device in devices() {
+        let run = Desk::new().run(&format!("bench bp --orders 2 --sizes 700 --iterations 20 --json --device {device}"));
+        let rows = run.ends(0, "").json();
+        assert_eq!([&rows[0]["problem"], &rows[1]["problem"]], ["BP1", "BP3"]);
+        assert_close(&rows[1]["least bytes per unknown"], 80.0 + 64.0 * (48.0 * 64.0 + 4.0 * 27.0) / 729.0);
+        assert!(number(&rows[1]["bytes to the host per iteration"]) < 400.0, "{rows}");
+    }
+}

@@ -1,0 +1,55 @@
+//! Under `mpirun`.
+
+use std::fs;
+
+use crate::{assert_close, desk::number, files::solution, fixture::Mesh, launch::mpirun};
+
+#[test]
+fn several_ranks_give_the_serial_result() {
+    let desk = Mesh::hexahedra(3, 0.05).desk();
+    let (mesh, out) = (desk.path("m.msh").display().to_string(), desk.path("u&v.vtu").display().to_string());
+    for (ranks, device, problem) in [
+        (3, "sim:discrete", format!("{mesh} --order 3 --manufactured --reproducible")),
+        (2, "sim:apu", format!("{mesh} --order 2 --dirichlet wall=2 --precond amg")),
+        (3, "cpu", "--element tet --order 2 --cells 3 --reproducible".into()),
+        (2, "cpu", "--element tri --cells 30 --precond amg".into()),
+        (3, "cpu", "--cells 1 --order 3 --precond amg".into()),
+    ] {
+        let serial = desk.poisson(&problem);
+        let line = format!("poisson {problem} --json --rtol 1e-11 --threads 1 --device {device} --out {out}");
+        let Some(output) = mpirun(ranks, env!("CARGO_BIN_EXE_ambivec"), &line.split(' ').collect::<Vec<_>>()) else {
+            return;
+        };
+        assert!(output.status.success(), "{line}: {output:?}");
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(
+            [&report["ranks"], &report["rows"], &report["nonzeros"]],
+            [&ranks.into(), &serial["rows"], &serial["nonzeros"]]
+        );
+        assert_close(&report["solution_norm"], number(&serial["solution_norm"]));
+        if problem.contains("--reproducible") {
+            ["solution_norm", "iterations", "l2_error"]
+                .iter()
+                .for_each(|key| assert_eq!(report[key], serial[key], "{line}"));
+        }
+
+        // The pieces hold each node, and agree where they meet.
+        let index = fs::read_to_string(desk.path("u&v.pvtu")).unwrap();
+        let pieces = index.split("Source=\"").skip(1).map(|rest| rest.split('"').next().unwrap().replace("&#38;", "&"));
+        let rounded = |(at, u): ([f64; 3], f64)| (at.map(|x| (x * 1e6 + 0.123).floor() as i64), u.to_bits());
+        let nodes: std::collections::BTreeSet<_> =
+            pieces.flat_map(|piece| solution(&desk, &piece)).map(rounded).collect();
+        assert_eq!(report["rows"], nodes.len());
+        assert_close(
+            &report["solution_norm"],
+            nodes.iter().map(|node| f64::from_bits(node.1).powi(2)).sum::<f64>().sqrt(),
+        );
+    }
+    let Some(output) = mpirun(2, env!("CARGO_BIN_EXE_ambivec"), &["poisson", &mesh, "--dirichlet", "roof=1"]) else {
+        return;
+    };
+    assert_eq!(
+        (output.status.code(), String::from_utf8_lossy(&output.stderr).matches("no group").count()),
+        (Some(2), 1)
+    );
+}
