@@ -132,7 +132,7 @@ impl Queue {
             list.push(Word::Memory(cell.region(), Mode::Write));
             list.words.extend(mailbox.words());
         }
-        list.words.extend((cells.len()..new_cells).map(|k| numbers.as_mut_ptr().wrapping_add(k) as u64));
+        (cells.len()..new_cells).for_each(|k| list.words.push(numbers.as_mut_ptr().wrapping_add(k) as u64));
         list.resolve(self, origin)?;
 
         let call = Call { compiled, words: &list.words, touches: &[], origin };
@@ -140,6 +140,9 @@ impl Queue {
         device.launch(self.lane(), &list.uses, &mut mailboxes, (&[call], 1), seconds)?;
         drop(list);
         let mut results = Results::new();
+        if new_cells == 0 {
+            return Ok(results);
+        }
         numbers[cells.len()..new_cells].iter().for_each(|number| results.push(Value::Number(*number)));
         cells.into_iter().zip(mailboxes).for_each(|(cell, mailbox)| results.push(Value::Cell(cell.awaiting(mailbox))));
         Ok(results)
@@ -156,7 +159,7 @@ pub(crate) struct WordList<'a> {
 }
 
 impl<'a> WordList<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, word: Word<'a>) {
         match word {
             Word::Number(number) => self.words.push(number as u64),
@@ -175,7 +178,7 @@ impl<'a> WordList<'a> {
                 self.push(Word::Memory(cell.region(), Mode::Read));
                 self.words.push(0);
             }
-            Err(number) => self.words.extend([0, number.to_bits()]),
+            Err(number) => self.words.extend_from_slice(&[0, number.to_bits()]),
         }
     }
 

@@ -52,7 +52,7 @@ pub(crate) struct Lane {
 struct Tail {
     /// The estimated time of the work after the last mark made here.
     unmarked: f64,
-    /// What this lane has waited for on others.
+    /// What this lane has waited for on others, or found done.
     follows: Stamps,
 }
 
@@ -205,22 +205,14 @@ impl Lanes {
     ) -> Result<Stamp> {
         let mut tail = lane.tail.lock();
         let last = lane.tail().number;
-        // Waiting for another lane may take any time, so it counts as long work.
-        let gates = if waits.is_empty() { Vec::new() } else { self.gates(lane, &tail, waits, origin)? };
-        if !gates.is_empty() || tail.unmarked + seconds > MARK_EVERY {
-            self.mark(lane, last, origin)?;
-            tail.unmarked = 0.0;
-        }
-        for (stamp, event) in gates {
-            lane.stream.wait(&*event)?;
-            tail.follows.add(stamp);
-            self.book.count(Activity::QueueWait, origin, 0);
+        if !waits.is_empty() || tail.unmarked + seconds > MARK_EVERY {
+            self.prepare(lane, &mut tail, waits, seconds, origin)?;
         }
         // Work that fails half-way has still been queued in part, so it gets its number all the same.
         let result = work(&*lane.stream);
         tail.unmarked += seconds;
         lane.issued.store(last + 1, Release);
-        result.map(|()| lane.tail())
+        result.map(|()| Stamp { lane: lane.id, number: last + 1 })
     }
 
     /// Makes `lane` wait for a mark of another device, unless its work was done.
@@ -240,14 +232,29 @@ impl Lanes {
         lane.tail()
     }
 
-    /// The events that `lane` has yet to wait for, to follow `waits`.
-    fn gates(&self, lane: &Lane, tail: &Tail, waits: &Stamps, origin: Origin) -> Result<Vec<(Stamp, Arc<dyn Event>)>> {
+    /// Makes `lane` follow `waits`, after a mark if its next work would bury the last.
+    #[inline(never)]
+    fn prepare(&self, lane: &Lane, tail: &mut Tail, waits: &Stamps, seconds: f64, origin: Origin) -> Result<()> {
         let mut gates = Vec::new();
-        for stamp in waits.iter().filter(|stamp| stamp.lane != lane.id && !tail.follows.covers(*stamp)) {
-            let mark = self.mark(&self.get(stamp.lane), stamp.number, origin)?;
-            gates.extend(mark.map(|(number, event)| (Stamp { lane: stamp.lane, number }, event)));
+        for stamp in waits.iter().filter(|stamp| stamp.lane != lane.id) {
+            if !tail.follows.covers(stamp) {
+                match self.mark(&self.get(stamp.lane), stamp.number, origin)? {
+                    Some((number, event)) => gates.push((Stamp { number, ..stamp }, event)),
+                    None => tail.follows.add(stamp),
+                }
+            }
         }
-        Ok(gates)
+        // Waiting for another lane may take any time, so it counts as long work.
+        if !gates.is_empty() || tail.unmarked + seconds > MARK_EVERY {
+            self.mark(lane, lane.tail().number, origin)?;
+            tail.unmarked = 0.0;
+        }
+        for (stamp, event) in gates {
+            lane.stream.wait(&*event)?;
+            tail.follows.add(stamp);
+            self.book.count(Activity::QueueWait, origin, 0);
+        }
+        Ok(())
     }
 
     /// Whether the host already knows that all of `stamps` is done.

@@ -10,6 +10,7 @@
 
 pub(crate) mod background;
 mod buffer;
+mod clearance;
 mod flight;
 mod lane;
 mod mailbox;
@@ -85,6 +86,9 @@ pub(crate) struct MemoryOptions {
 }
 
 impl Device {
+    /// About how long the shortest launch takes.
+    pub const LAUNCH_SECONDS: f64 = 2e-6;
+
     fn new(id: String, book: Arc<Book>, placement: Placement, engine: Engine) -> Arc<Self> {
         static OPENED: AtomicUsize = AtomicUsize::new(1);
         Arc::new(Self { id, serial: OPENED.fetch_add(1, Relaxed), book, placement, engine })
@@ -135,10 +139,11 @@ impl Device {
     }
 
     /// About how long one launch that moves `bytes` takes.
+    #[inline]
     pub fn seconds_for(&self, bytes: usize) -> f64 {
-        const LAUNCH: f64 = 2e-6;
         const CPU_BANDWIDTH: f64 = 2e10;
-        LAUNCH + bytes as f64 / self.accelerator().map_or(CPU_BANDWIDTH, |own| own.backend.facts().bandwidth)
+        Self::LAUNCH_SECONDS
+            + bytes as f64 / self.accelerator().map_or(CPU_BANDWIDTH, |own| own.backend.facts().bandwidth)
     }
 }
 

@@ -15,7 +15,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Accelerator, Device, Lane, pool::Block, relay::Arrivals};
+use super::{Accelerator, Device, Lane, clearance::Clearance, pool::Block, relay::Arrivals};
 use crate::{
     Error, ErrorKind, Placement, Result,
     backend::{Address, Memory, Touch},
@@ -51,6 +51,7 @@ pub(crate) struct Storage {
     addresses: [AtomicUsize; 2],
     /// All of it is fresh on the device, so a launch has nothing to prepare.
     resident: AtomicBool,
+    pub(super) clearance: Clearance,
     /// Its owner is gone: only queued or recorded work can still read it.
     pub orphaned: AtomicBool,
     pub(super) state: Mutex<State>,
@@ -79,6 +80,7 @@ impl Storage {
             counted,
             addresses: Default::default(),
             resident: AtomicBool::new(false),
+            clearance: Clearance::default(),
             orphaned: AtomicBool::new(false),
             state: Mutex::new(State { coherence: Coherence::new(bytes, aliased), backing: [None, None] }),
             refresh: Mutex::new(()),
@@ -183,6 +185,8 @@ impl Storage {
     #[inline]
     pub(super) fn note(&self, side: Side, range: Range<usize>, effect: Effect, stamp: Option<Stamp>) {
         let mut state = self.state.lock();
+        let whole = side == Side::Device && range.len() == self.bytes;
+        self.clearance.note(stamp.map(|stamp| stamp.lane), effect != Effect::Read, whole);
         state.coherence.note(side, range, effect, stamp);
         if effect != Effect::Read {
             self.resident.store(state.coherence.is_all_fresh(Side::Device), Release);

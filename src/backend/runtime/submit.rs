@@ -82,19 +82,20 @@ impl Device {
     ) -> Result<()> {
         let Some(first) = calls.first() else { return Ok(()) };
         calls.iter().for_each(|call| self.book.launched(call.origin, rounds));
-        let mut all = (0..rounds).flat_map(|_| calls);
         match (&self.engine, lane) {
-            (Engine::Cpu(cpu), _) => all.try_for_each(|call| {
+            (Engine::Cpu(cpu), _) => each_call(calls, rounds, |call| {
                 let _span = self.book.tracer.work(call.origin, None, 0);
                 run_on_cpu(cpu, call)
             }),
             (Engine::Queued(own), Some(lane)) => {
                 let mut waits = conflicts(lane, uses);
-                waits.extend(
-                    mailboxes.iter_mut().filter_map(|mailbox| *mailbox.writer()).filter(|old| old.lane != lane.id),
-                );
+                for old in
+                    mailboxes.iter_mut().filter_map(|mailbox| *mailbox.writer()).filter(|old| old.lane != lane.id)
+                {
+                    waits.add(old);
+                }
                 let issued = own.lanes.issue(lane, &waits, seconds, first.origin, |stream| {
-                    all.try_for_each(|call| {
+                    each_call(calls, rounds, |call| {
                         let _span = self.book.tracer.work(call.origin, Some(lane.place(Track::Queue)), 0);
                         // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
                         // follows their conflicts, and the notes below keep their memory until the work ends.
@@ -102,7 +103,7 @@ impl Device {
                     })
                 });
                 // Some launches may be queued even if a later one was refused.
-                let stamp = issued.clone().unwrap_or_else(|_| lane.tail());
+                let stamp = issued.as_ref().map_or_else(|_| lane.tail(), |stamp| *stamp);
                 note(uses, stamp);
                 mailboxes.iter_mut().for_each(|mailbox| *mailbox.writer() = Some(stamp));
                 issued.map(drop)
@@ -144,10 +145,17 @@ impl Drop for ForeignWork<'_> {
 }
 
 #[inline]
+fn each_call(calls: &[Call<'_>], rounds: u64, mut run: impl FnMut(&Call<'_>) -> Result<()>) -> Result<()> {
+    (0..rounds).try_for_each(|_| calls.iter().try_for_each(&mut run))
+}
+
+#[inline]
 fn conflicts(lane: &Lane, uses: &[Use<'_>]) -> Stamps {
     let mut waits = Stamps::default();
     for (region, mode) in uses {
-        region.storage.conflicts(Side::Device, region.range(), mode.writes(), Actor::Lane(lane.id), &mut waits);
+        if !region.storage.clearance.allows(lane.id, mode.writes()) {
+            region.storage.conflicts(Side::Device, region.range(), mode.writes(), Actor::Lane(lane.id), &mut waits);
+        }
     }
     waits
 }

@@ -18,10 +18,11 @@ use crate::{
     site::Origin,
 };
 
-/// A chunk is this share of its transfer, since the legs cannot overlap for the length of one. The bounds keep
-/// a stream's call to the host cheap beside the copy, and the ring small.
-const SHARE: usize = 16;
-const CHUNK: Range<usize> = 1 << 20..16 << 20;
+/// A chunk is this share of its transfer, since the legs cannot overlap for the length of one.
+const SHARE: usize = 8;
+/// Below this, a stream's call to the host takes longer than the copy. The ring should stay in the host's cache,
+/// which sets the other bound.
+const LEAST_CHUNK: usize = 1 << 20;
 
 impl Region<'_> {
     /// All work that a copy must follow to read or write these bytes on `side`.
@@ -61,7 +62,7 @@ impl Flight {
             [Side::Host, Side::Device].into_iter().for_each(|side| note(side, region.range(), stamp));
             return Ok(());
         }
-        let size = (bytes / SHARE).next_power_of_two().clamp(CHUNK.start, CHUNK.end).min(bytes);
+        let size = (bytes / SHARE).next_power_of_two().clamp(LEAST_CHUNK, staging::CHUNK).min(bytes);
         let (first, count) = (self.chunks.len(), bytes.div_ceil(size).min(staging::CHUNKS));
         for _ in 0..count {
             self.chunks.push(own.pinned_memory.take(own, size, true, origin)?);

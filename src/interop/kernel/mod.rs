@@ -40,13 +40,12 @@ use std::{
 pub use parameter::{Indices, Parameter, Read, ReadWrite, Write};
 use parameter::{Packed, Unpacker};
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use crate::{
     Context, Error, Queue, Result,
     backend::{
         Touch, UserKernel,
-        runtime::{Call, Compiled, Device},
+        runtime::{Call, Compiled, Device, Use},
     },
     queue::{Word, WordList},
     record::{self, UserCall},
@@ -58,13 +57,20 @@ const MOST_THREADS: u64 = 1024;
 
 /// A compiled kernel with the signature `S`, for one context.
 pub struct Kernel<S> {
+    code: Code,
+    block: [u32; 3],
+    signature: PhantomData<fn(S)>,
+}
+
+/// The part of a kernel that does not depend on its signature.
+struct Code {
     name: &'static str,
     /// Tells kernels apart in recordings.
     serial: usize,
-    block: [u32; 3],
     compiled: Compiled,
     device: Arc<Device>,
-    signature: PhantomData<fn(S)>,
+    /// Whether the device runs the host's version.
+    on_host: bool,
 }
 
 type OnHost = dyn Fn(Unpacker<'_>) + Send + Sync;
@@ -80,18 +86,18 @@ pub struct KernelBuilder<S> {
 }
 
 /// The blocks of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Grid {
     blocks: [usize; 3],
     shared_bytes: usize,
-    duration: Option<Duration>,
+    seconds: f64,
 }
 
 impl Grid {
     /// So many blocks along x, y and z. A launch without blocks does nothing.
     pub fn new(blocks: [usize; 3]) -> Self {
-        Self { blocks, shared_bytes: 0, duration: None }
+        Self { blocks, shared_bytes: 0, seconds: f64::INFINITY }
     }
 
     /// Gives each block this much dynamic shared memory.
@@ -102,7 +108,7 @@ impl Grid {
     /// Says about how long the launch takes. Otherwise it counts as long, and an event goes before it so that
     /// readers of earlier results need not wait for it. A wrong guess costs time, never correctness.
     pub fn lasting(self, duration: Duration) -> Self {
-        Self { duration: Some(duration), ..self }
+        Self { seconds: duration.as_secs_f64(), ..self }
     }
 }
 
@@ -139,18 +145,18 @@ impl<S: Parameter> KernelBuilder<S> {
         }
         let mut parameters = Vec::new();
         S::declare(&mut parameters);
-        let (count, poisons) = (parameters.len(), device.accelerator().is_some_and(|own| own.backend.poisons()));
+        let (count, simulated) = (parameters.len(), device.accelerator().is_some_and(|own| own.backend.poisons()));
         let on_host = (self.on_host.clone())
-            .map(|body| Arc::new(move |words: &[u64]| body(Unpacker::new(words, count, poisons))) as _);
+            .map(|body| Arc::new(move |words: &[u64]| body(Unpacker::new(words, count, simulated))) as _);
         let kernel = UserKernel { name: name.clone(), source: self.source.clone(), parameters, block, on_host };
-        Ok(Kernel {
+        let code = Code {
             compiled: device.compile_user(&kernel)?,
             name: intern(name),
             serial: COMPILED.fetch_add(1, Relaxed),
-            block,
             device: device.clone(),
-            signature: PhantomData,
-        })
+            on_host: simulated || device.accelerator().is_none(),
+        };
+        Ok(Kernel { code, block, signature: PhantomData })
     }
 }
 
@@ -183,49 +189,58 @@ impl<S: Parameter> Kernel<S> {
     /// those that its signature lets it, and touches no other memory of the program.
     #[track_caller]
     pub unsafe fn launch(&self, queue: &Queue, grid: Grid, arguments: S::Argument<'_>) -> Result<()> {
-        let (origin, device) = (Origin::here(self.name), queue.device());
         let mut packed = Packed::default();
-        packed.0.extend(grid.blocks.into_iter().chain([grid.shared_bytes]).map(Word::Number));
+        let ([x, y, z], Packed(list)) = (grid.blocks, &mut packed);
+        // No loop's status guards it.
+        list.words.extend_from_slice(&[0, x, y, z, grid.shared_bytes].map(|word| word as u64));
         S::pack(&arguments, &mut packed);
-        let mut words = packed.0;
-        // The host's version gets the size of each array too, after the parameters.
-        for index in 0..words.len() {
-            if let Word::Memory(region, _) = words[index] {
-                device.expect_same(&region.storage.device, origin)?;
-                words.push(Word::Number(region.bytes()));
-            }
-        }
+        self.code.launch(queue, &grid, &mut packed.0, Origin::here(self.code.name))
+    }
+}
+
+impl Code {
+    fn launch(&self, queue: &Queue, grid: &Grid, list: &mut WordList<'_>, origin: Origin) -> Result<()> {
+        let (device, compiled) = (queue.device(), &self.compiled);
         device.expect_same(&self.device, origin)?;
+        list.uses.iter().try_for_each(|(region, _)| device.expect_same(&region.storage.device, origin))?;
         if grid.blocks.contains(&0) {
             return Ok(());
         }
-        let compiled = &self.compiled;
-        if let Some(recorded) =
-            record::capture_user(queue, UserCall { serial: self.serial, compiled, words: &words, origin })
-        {
-            return recorded;
+        if self.on_host {
+            // The host's version gets the size of each array too, after the parameters.
+            list.words.extend(list.uses.iter().map(|(region, _)| region.bytes() as u64));
         }
-        let mut list = WordList::default();
-        // No loop's status guards it.
-        list.push(Word::Number(0));
-        words.iter().for_each(|word| list.push(*word));
+        if !queue.shared().recordings.is_idle() {
+            let mut words: Vec<Word<'_>> = list.words.iter().map(|word| Word::Number(*word as usize)).collect();
+            list.uses
+                .iter()
+                .zip(&list.places)
+                .for_each(|(&(region, mode), place)| words[*place] = Word::Memory(region, mode));
+            let call = UserCall { serial: self.serial, compiled, words: &words[1..], origin };
+            if let Some(recorded) = record::capture_user(queue, call) {
+                return recorded;
+            }
+        }
         list.resolve(queue, origin)?;
-        let touches: SmallVec<[Touch; 6]> = (list.uses.iter().zip(&list.places))
-            .map(|((region, mode), place)| Touch {
-                at: list.words[*place] as usize,
-                bytes: region.bytes(),
-                write: mode.writes(),
-            })
-            .collect();
+        let touch = |((region, mode), place): (&Use<'_>, &usize)| Touch {
+            at: list.words[*place] as usize,
+            bytes: region.bytes(),
+            write: mode.writes(),
+        };
+        // Only a simulated device looks at these.
+        let touches = if self.on_host { list.uses.iter().zip(&list.places).map(touch).collect() } else { Vec::new() };
         let call = Call { compiled, words: &list.words, touches: &touches, origin };
-        let seconds = grid.duration.map_or(f64::INFINITY, |known| known.as_secs_f64().max(device.seconds_for(0)));
+        let seconds = grid.seconds.max(Device::LAUNCH_SECONDS);
         device.launch(queue.lane(), &list.uses, &mut [], (&[call], 1), seconds)
     }
 }
 
 impl<S> fmt::Debug for Kernel<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kernel").field("name", &self.name).field("device", &self.device.id).finish_non_exhaustive()
+        f.debug_struct("Kernel")
+            .field("name", &self.code.name)
+            .field("device", &self.code.device.id)
+            .finish_non_exhaustive()
     }
 }
 

@@ -37,12 +37,10 @@ pub trait Parameter: sealed::Sealed + 'static {
 }
 
 mod sealed {
-    use smallvec::SmallVec;
-
     pub trait Sealed {}
 
     #[derive(Default)]
-    pub struct Packed<'a>(pub(crate) SmallVec<[super::Word<'a>; 16]>);
+    pub struct Packed<'a>(pub(crate) crate::queue::WordList<'a>);
 
     /// The words of a launch that are yet to be read.
     pub struct Unpacker<'a> {

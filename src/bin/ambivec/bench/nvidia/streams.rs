@@ -118,7 +118,7 @@ impl Rivals<'_> {
     /// The host's time to queue one small kernel on two vectors. Bursts are too short to fill the driver's queue.
     fn launches(&mut self, cuda: &CudaContext) -> Result<()> {
         const BURST: u32 = 256;
-        const BURSTS: usize = 201;
+        const BURSTS: usize = 401;
         const SOURCE: &str = "__device__ void add(const double* x, double* y) { y[threadIdx.x] += x[threadIdx.x]; }";
         let (context, queue, stream) = (self.context, self.context.queue(), self.stream);
         let kernel = Kernel::<(Read<f64>, ReadWrite<f64>)>::builder("add", SOURCE).compile(context)?;
