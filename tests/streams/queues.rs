@@ -44,7 +44,9 @@ fn a_chain_of_short_operations_records_at_most_one_event_in_eight_launches() -> 
 fn queues_wait_for_each_other_only_where_they_share_data() -> Result<()> {
     for context in accelerators() {
         let (urgent, idle) = (context.new_queue_with_priority(i32::MAX)?, context.new_queue_with_priority(i32::MIN)?);
-        assert_ne!(urgent.raw_stream(), idle.raw_stream());
+        if context.device().starts_with("cuda") {
+            priorities_reach_nvidias_driver(&context)?;
+        }
         let (mut x, before) = (context.zeros::<f64>(100)?, context.ledger());
         let (mut left, mut right) = x.split_at_mut(50)?;
         left.on_mut(&urgent).fill(1.0)?;
@@ -57,6 +59,25 @@ fn queues_wait_for_each_other_only_where_they_share_data() -> Result<()> {
         assert_eq!(x.sum()?.get()?, 250.0);
     }
     Ok(())
+}
+
+fn priorities_reach_nvidias_driver(context: &Context) -> Result<()> {
+    let level = |priority| {
+        let (queue, mut level) = (context.new_queue_with_priority(priority)?, i32::MAX);
+        // SAFETY: the stream is alive, and `level` outlives the call.
+        unsafe { cudarc::driver::sys::cuStreamGetPriority(queue.raw_stream().cast(), &mut level) }.result().unwrap();
+        Result::<i32>::Ok(level)
+    };
+    // To the driver, lower is more urgent. The second round gets the streams of dropped queues.
+    for _ in 0..2 {
+        assert_eq!([level(i32::MIN)? >= 0, level(0)? == 0, level(1)? == -1, level(i32::MAX)? <= -1], [true; 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn priorities_reach_the_driver() {
+    on_mock(&["h100"], &[], |_| priorities_reach_nvidias_driver(&Context::open("cuda:0").unwrap()).unwrap());
 }
 
 /// A kernel announces itself in one word of page-locked memory, and ends only when the other is set.

@@ -12,6 +12,7 @@ using Clock = std::chrono::steady_clock;
 // Never freed, since events and other streams may refer to it.
 struct Stream {
     int device;
+    int priority = 0;
     bool destroyed = false;
     std::deque<Work> pending = {};
     uint64_t done = 0;
@@ -78,9 +79,11 @@ API hipStreamCreateWithPriority(Stream** stream, unsigned flags, int priority) {
     LOCKED;
     if (flags != 1) broken_rule("a blocking stream waits for the null stream");
     if (priority < -1 || priority > 1) return INVALID_VALUE;
-    streams.push_back(*stream = new Stream{resolve(nullptr)->device});
+    streams.push_back(*stream = new Stream{resolve(nullptr)->device, priority});
     return SUCCESS;
 }
+
+API cuStreamGetPriority(Stream* stream, int* priority) { return *priority = stream->priority, SUCCESS; }
 
 API hipStreamDestroy(Stream* stream) {
     LOCKED;
