@@ -25,6 +25,9 @@
 
 #[allow(unsafe_code)]
 mod backend;
+#[cfg(feature = "capi")]
+#[allow(unsafe_code, private_interfaces)]
+mod capi;
 #[cfg(test)]
 mod catalog;
 mod coherence;

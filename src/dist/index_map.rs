@@ -73,6 +73,11 @@ impl Team for Partition {
         self.range().start * self.block as u64
     }
 
+    #[cfg(feature = "capi")]
+    fn global_len(&self) -> u64 {
+        self.total() * self.block as u64
+    }
+
     fn identity(&self) -> usize {
         Arc::as_ptr(self.ranks.comm()) as usize
     }
@@ -175,7 +180,7 @@ impl IndexMap {
         &self.0.halo
     }
 
-    pub(super) fn layout(&self) -> &Layout {
+    pub(crate) fn layout(&self) -> &Layout {
         &self.0.layout
     }
 

@@ -62,7 +62,7 @@ impl<'a, T: Element> Expr<'a, T> {
         Self { terms: vec![term], element: PhantomData }
     }
 
-    fn apply<const N: usize>(mut self, op: Arith, more: [Self; N]) -> Self {
+    pub(crate) fn apply<const N: usize>(mut self, op: Arith, more: [Self; N]) -> Self {
         self.terms.extend(more.into_iter().flat_map(|operand| operand.terms).chain([Term::Apply(op)]));
         self
     }

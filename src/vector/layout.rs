@@ -17,6 +17,10 @@ pub(crate) trait Team: Send + Sync {
     /// The global index of this rank's first entry.
     fn first_index(&self) -> u64;
 
+    /// The number of entries on all ranks.
+    #[cfg(feature = "capi")]
+    fn global_len(&self) -> u64;
+
     /// The same for teams whose sums can share an all-reduce.
     fn identity(&self) -> usize;
 

@@ -206,6 +206,12 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
 }
 
 impl<'a, T: Element> VectorRef<'a, T> {
+    #[cfg(feature = "capi")]
+    #[inline]
+    pub(crate) fn from_view(view: crate::backend::runtime::View<'a>, queue: &'a Queue, layout: &'a Layout) -> Self {
+        Self::wrap(Shared(Parts { view, queue, layout }))
+    }
+
     /// As [`range`](VectorBase::range), for as long as this view's own borrow.
     pub fn into_range(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let view = self.data.0.view.part(bytes::<T>(range, self.len())?);
@@ -221,6 +227,12 @@ impl<'a, T: Element> VectorMut<'a, T> {
     #[cfg(feature = "mpi")]
     pub(crate) fn over(view: crate::backend::runtime::ViewMut<'a>, queue: &'a Queue) -> Self {
         Self::wrap(Exclusive(PartsMut { view, queue, layout: Layout::serial() }))
+    }
+
+    #[cfg(feature = "capi")]
+    #[inline]
+    pub(crate) fn from_view(view: crate::backend::runtime::ViewMut<'a>, queue: &'a Queue, layout: &'a Layout) -> Self {
+        Self::wrap(Exclusive(PartsMut { view, queue, layout }))
     }
 
     /// As [`range_mut`](VectorBase::range_mut), for as long as this view's own borrow.

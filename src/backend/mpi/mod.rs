@@ -107,6 +107,13 @@ impl Comm {
     }
 
     /// # Safety
+    /// `handle` stands for a communicator.
+    pub unsafe fn from_fortran(handle: i32) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::duplicate(|| ffi::RSMPI_Comm_f2c(handle)) }
+    }
+
+    /// # Safety
     /// While MPI runs, `caller` gives a communicator or `MPI_COMM_NULL`.
     unsafe fn duplicate(caller: impl FnOnce() -> ffi::MPI_Comm) -> Result<Arc<Self>> {
         let _calls = enter()?;
@@ -167,7 +174,6 @@ impl Ranks {
     /// `communicator` stands for a communicator of the MPI that this library was built with.
     pub unsafe fn from_fortran(communicator: i32, context: &Context) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let comm = unsafe { Comm::duplicate(|| ffi::RSMPI_Comm_f2c(communicator))? };
-        Self::join(comm, Ok(context.clone()))
+        Self::join(unsafe { Comm::from_fortran(communicator)? }, Ok(context.clone()))
     }
 }

@@ -65,6 +65,32 @@ impl Region<'_> {
     }
 }
 
+/// For the C interface, which checks its borrows at run time.
+#[cfg(feature = "capi")]
+impl<'a> Region<'a> {
+    /// # Safety
+    /// No exclusive view of these bytes lives during `'a`.
+    #[inline]
+    pub unsafe fn assume_shared(self) -> View<'a> {
+        View(self)
+    }
+
+    /// # Safety
+    /// No other view of these bytes lives during `'a`.
+    #[inline]
+    pub unsafe fn assume_exclusive(self) -> ViewMut<'a> {
+        ViewMut(self)
+    }
+
+    /// Blocks the host until the work that writes the device side is done.
+    pub fn wait_for_device_writer(&self, origin: Origin) -> Result<()> {
+        let Some(own) = self.storage.device.accelerator() else { return Ok(()) };
+        let mut waits = crate::coherence::Stamps::default();
+        self.storage.conflicts(Side::Device, self.range(), false, crate::coherence::Actor::Host, &mut waits);
+        own.lanes.wait(&waits, origin)
+    }
+}
+
 pub(crate) struct Buffer(Arc<Storage>);
 
 #[derive(Clone, Copy)]

@@ -129,6 +129,14 @@ impl Device {
         let _span = self.book.tracer.work(origin, Some(lane.place(Track::Queue)), 0);
         Ok(work())
     }
+
+    /// Extends an earlier [`Device::foreign`] over what the caller has put into the stream since it returned.
+    #[cfg(feature = "capi")]
+    pub fn extend_foreign(&self, lane: Option<&Lane>, uses: &[Use<'_>]) {
+        if let (Some(own), Some(lane)) = (self.accelerator(), lane) {
+            drop(ForeignWork { own, lane, uses });
+        }
+    }
 }
 
 /// Gives a caller's work its number, once all of it is in the stream.

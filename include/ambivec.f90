@@ -1,0 +1,503 @@
+! The C interface of ambivec, for Fortran 2003. Generated from src/capi: do not edit.
+! ambivec.h describes each call. Handles are type(c_ptr), and strings end in c_null_char.
+module ambivec
+  use, intrinsic :: iso_c_binding
+  implicit none
+
+  integer(c_int32_t), parameter :: AMBIVEC_OK = 0
+  integer(c_int32_t), parameter :: AMBIVEC_INVALID = 1
+  integer(c_int32_t), parameter :: AMBIVEC_MISMATCH = 2
+  integer(c_int32_t), parameter :: AMBIVEC_BUSY = 3
+  integer(c_int32_t), parameter :: AMBIVEC_UNAVAILABLE = 4
+  integer(c_int32_t), parameter :: AMBIVEC_OUT_OF_MEMORY = 5
+  integer(c_int32_t), parameter :: AMBIVEC_DEVICE_FAILED = 6
+  integer(c_int32_t), parameter :: AMBIVEC_RACE = 7
+  integer(c_int32_t), parameter :: AMBIVEC_NOT_EXPECTED = 8
+  integer(c_int32_t), parameter :: AMBIVEC_MPI_FAILED = 9
+  integer(c_int32_t), parameter :: AMBIVEC_CALLBACK_FAILED = 10
+  integer(c_int32_t), parameter :: AMBIVEC_NOT_CONVERGED = 11
+  integer(c_int32_t), parameter :: AMBIVEC_IO_FAILED = 12
+  integer(c_int32_t), parameter :: AMBIVEC_INTERNAL = 13
+  integer(c_int32_t), parameter :: AMBIVEC_F64 = 1
+  integer(c_int32_t), parameter :: AMBIVEC_F32 = 2
+  integer(c_int32_t), parameter :: AMBIVEC_I32 = 3
+  integer(c_int32_t), parameter :: AMBIVEC_I64 = 4
+  integer(c_int32_t), parameter :: AMBIVEC_HOST = 1
+  integer(c_int32_t), parameter :: AMBIVEC_DEVICE = 2
+  integer(c_int32_t), parameter :: AMBIVEC_READ = 1
+  integer(c_int32_t), parameter :: AMBIVEC_WRITE = 2
+  integer(c_int32_t), parameter :: AMBIVEC_READ_WRITE = 3
+  integer(c_int32_t), parameter :: AMBIVEC_MAY_OVERLAP = 4
+  integer(c_int32_t), parameter :: AMBIVEC_NORM_1 = 1
+  integer(c_int32_t), parameter :: AMBIVEC_NORM_2 = 2
+  integer(c_int32_t), parameter :: AMBIVEC_NORM_MAX = 3
+  integer(c_int32_t), parameter :: AMBIVEC_FOLD_SUM = 1
+  integer(c_int32_t), parameter :: AMBIVEC_FOLD_NORM = 2
+  integer(c_int32_t), parameter :: AMBIVEC_FOLD_MIN = 3
+  integer(c_int32_t), parameter :: AMBIVEC_FOLD_MAX = 4
+  integer(c_int32_t), parameter :: AMBIVEC_REPLACE = 1
+  integer(c_int32_t), parameter :: AMBIVEC_ADD = 2
+
+  interface
+    function ambivec_message() bind(c)
+      import
+      type(c_ptr) :: ambivec_message
+    end function
+    function ambivec_version() bind(c)
+      import
+      type(c_ptr) :: ambivec_version
+    end function
+    subroutine ambivec_at(file, line) bind(c)
+      import
+      character(kind=c_char), intent(in) :: file(*)
+      integer(c_int32_t), value :: line
+    end subroutine
+    function ambivec_options_create(options) bind(c)
+      import
+      type(c_ptr), intent(inout) :: options
+      integer(c_int32_t) :: ambivec_options_create
+    end function
+    function ambivec_options_set(options, name, value) bind(c)
+      import
+      type(c_ptr), value :: options
+      character(kind=c_char), intent(in) :: name(*)
+      character(kind=c_char), intent(in) :: value(*)
+      integer(c_int32_t) :: ambivec_options_set
+    end function
+    function ambivec_options_set_number(options, name, value) bind(c)
+      import
+      type(c_ptr), value :: options
+      character(kind=c_char), intent(in) :: name(*)
+      real(c_double), value :: value
+      integer(c_int32_t) :: ambivec_options_set_number
+    end function
+    function ambivec_options_destroy(options) bind(c)
+      import
+      type(c_ptr), intent(inout) :: options
+      integer(c_int32_t) :: ambivec_options_destroy
+    end function
+    function ambivec_context_create(device, options, context) bind(c)
+      import
+      character(kind=c_char), intent(in) :: device(*)
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: context
+      integer(c_int32_t) :: ambivec_context_create
+    end function
+    function ambivec_context_query(context, name, text) bind(c)
+      import
+      type(c_ptr), value :: context
+      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), intent(inout) :: text
+      integer(c_int32_t) :: ambivec_context_query
+    end function
+    function ambivec_context_queue(context, queue) bind(c)
+      import
+      type(c_ptr), value :: context
+      type(c_ptr), intent(inout) :: queue
+      integer(c_int32_t) :: ambivec_context_queue
+    end function
+    function ambivec_context_trim(context) bind(c)
+      import
+      type(c_ptr), value :: context
+      integer(c_int32_t) :: ambivec_context_trim
+    end function
+    function ambivec_context_destroy(context) bind(c)
+      import
+      type(c_ptr), intent(inout) :: context
+      integer(c_int32_t) :: ambivec_context_destroy
+    end function
+    function ambivec_queue_create(context, priority, queue) bind(c)
+      import
+      type(c_ptr), value :: context
+      integer(c_int32_t), value :: priority
+      type(c_ptr), intent(inout) :: queue
+      integer(c_int32_t) :: ambivec_queue_create
+    end function
+    function ambivec_queue_wrap(context, stream, queue) bind(c)
+      import
+      type(c_ptr), value :: context
+      type(c_ptr), value :: stream
+      type(c_ptr), intent(inout) :: queue
+      integer(c_int32_t) :: ambivec_queue_wrap
+    end function
+    function ambivec_queue_stream(queue, stream) bind(c)
+      import
+      type(c_ptr), value :: queue
+      type(c_ptr), intent(inout) :: stream
+      integer(c_int32_t) :: ambivec_queue_stream
+    end function
+    function ambivec_queue_wait(queue) bind(c)
+      import
+      type(c_ptr), value :: queue
+      integer(c_int32_t) :: ambivec_queue_wait
+    end function
+    function ambivec_queue_record(queue, body, data) bind(c)
+      import
+      type(c_ptr), value :: queue
+      type(c_funptr), value :: body
+      type(c_ptr), value :: data
+      integer(c_int32_t) :: ambivec_queue_record
+    end function
+    function ambivec_queue_destroy(queue) bind(c)
+      import
+      type(c_ptr), intent(inout) :: queue
+      integer(c_int32_t) :: ambivec_queue_destroy
+    end function
+    function ambivec_vector_create(queue, element, length, vector) bind(c)
+      import
+      type(c_ptr), value :: queue
+      integer(c_int32_t), value :: element
+      integer(c_int64_t), value :: length
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_create
+    end function
+    function ambivec_vector_create_like(like, vector) bind(c)
+      import
+      type(c_ptr), value :: like
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_create_like
+    end function
+    function ambivec_vector_part(whole, start, length, part) bind(c)
+      import
+      type(c_ptr), value :: whole
+      integer(c_int64_t), value :: start
+      integer(c_int64_t), value :: length
+      type(c_ptr), intent(inout) :: part
+      integer(c_int32_t) :: ambivec_vector_part
+    end function
+    function ambivec_vector_alias(vector, queue, alias) bind(c)
+      import
+      type(c_ptr), value :: vector
+      type(c_ptr), value :: queue
+      type(c_ptr), intent(inout) :: alias
+      integer(c_int32_t) :: ambivec_vector_alias
+    end function
+    function ambivec_vector_query(vector, name, value) bind(c)
+      import
+      type(c_ptr), value :: vector
+      character(kind=c_char), intent(in) :: name(*)
+      integer(c_int64_t), intent(out) :: value
+      integer(c_int32_t) :: ambivec_vector_query
+    end function
+    function ambivec_vector_destroy(vector) bind(c)
+      import
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_destroy
+    end function
+    function ambivec_vector_get(vector, side, access, pointer) bind(c)
+      import
+      type(c_ptr), value :: vector
+      integer(c_int32_t), value :: side
+      integer(c_int32_t), value :: access
+      type(c_ptr), intent(inout) :: pointer
+      integer(c_int32_t) :: ambivec_vector_get
+    end function
+    function ambivec_vector_restore(vector, pointer) bind(c)
+      import
+      type(c_ptr), value :: vector
+      type(c_ptr), intent(inout) :: pointer
+      integer(c_int32_t) :: ambivec_vector_restore
+    end function
+    function ambivec_vector_prefetch(vector, side) bind(c)
+      import
+      type(c_ptr), value :: vector
+      integer(c_int32_t), value :: side
+      integer(c_int32_t) :: ambivec_vector_prefetch
+    end function
+    function ambivec_vector_wait(vector, side) bind(c)
+      import
+      type(c_ptr), value :: vector
+      integer(c_int32_t), value :: side
+      integer(c_int32_t) :: ambivec_vector_wait
+    end function
+    function ambivec_vector_write(vector, values) bind(c)
+      import
+      type(c_ptr), value :: vector
+      type(c_ptr), value :: values
+      integer(c_int32_t) :: ambivec_vector_write
+    end function
+    function ambivec_vector_read(vector, values) bind(c)
+      import
+      type(c_ptr), value :: vector
+      type(c_ptr), value :: values
+      integer(c_int32_t) :: ambivec_vector_read
+    end function
+    function ambivec_vector_wrap(like, side, access, values, vector) bind(c)
+      import
+      type(c_ptr), value :: like
+      integer(c_int32_t), value :: side
+      integer(c_int32_t), value :: access
+      type(c_ptr), value :: values
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_wrap
+    end function
+    function ambivec_vector_discard(vector) bind(c)
+      import
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_discard
+    end function
+    function ambivec_fill(y, a) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a
+      integer(c_int32_t) :: ambivec_fill
+    end function
+    function ambivec_copy(y, x) bind(c)
+      import
+      type(c_ptr), value :: y
+      type(c_ptr), value :: x
+      integer(c_int32_t) :: ambivec_copy
+    end function
+    function ambivec_scale(y, a) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a
+      integer(c_int32_t) :: ambivec_scale
+    end function
+    function ambivec_axpy(y, a, x) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a
+      type(c_ptr), value :: x
+      integer(c_int32_t) :: ambivec_axpy
+    end function
+    function ambivec_axpby(y, a, x, b) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a
+      type(c_ptr), value :: x
+      real(c_double), value :: b
+      integer(c_int32_t) :: ambivec_axpby
+    end function
+    function ambivec_waxpby(w, a, x, b, y) bind(c)
+      import
+      type(c_ptr), value :: w
+      real(c_double), value :: a
+      type(c_ptr), value :: x
+      real(c_double), value :: b
+      type(c_ptr), value :: y
+      integer(c_int32_t) :: ambivec_waxpby
+    end function
+    function ambivec_multiply(w, x, y) bind(c)
+      import
+      type(c_ptr), value :: w
+      type(c_ptr), value :: x
+      type(c_ptr), value :: y
+      integer(c_int32_t) :: ambivec_multiply
+    end function
+    function ambivec_divide(w, x, y) bind(c)
+      import
+      type(c_ptr), value :: w
+      type(c_ptr), value :: x
+      type(c_ptr), value :: y
+      integer(c_int32_t) :: ambivec_divide
+    end function
+    function ambivec_dot(x, y, result) bind(c)
+      import
+      type(c_ptr), value :: x
+      type(c_ptr), value :: y
+      real(c_double), intent(out) :: result
+      integer(c_int32_t) :: ambivec_dot
+    end function
+    function ambivec_dots(x, count, vectors, results) bind(c)
+      import
+      type(c_ptr), value :: x
+      integer(c_int64_t), value :: count
+      type(c_ptr), intent(in) :: vectors(*)
+      real(c_double), intent(out) :: results(*)
+      integer(c_int32_t) :: ambivec_dots
+    end function
+    function ambivec_norm(x, weights, norm, result) bind(c)
+      import
+      type(c_ptr), value :: x
+      type(c_ptr), value :: weights
+      integer(c_int32_t), value :: norm
+      real(c_double), intent(out) :: result
+      integer(c_int32_t) :: ambivec_norm
+    end function
+    function ambivec_assign(y, formula, vector_count, vectors, constant_count, constants) bind(c)
+      import
+      type(c_ptr), value :: y
+      character(kind=c_char), intent(in) :: formula(*)
+      integer(c_int64_t), value :: vector_count
+      type(c_ptr), intent(in) :: vectors(*)
+      integer(c_int64_t), value :: constant_count
+      real(c_double), intent(in) :: constants(*)
+      integer(c_int32_t) :: ambivec_assign
+    end function
+    function ambivec_reduce(fold, formula, vector_count, vectors, constant_count, constants, &
+        result) bind(c)
+      import
+      integer(c_int32_t), value :: fold
+      character(kind=c_char), intent(in) :: formula(*)
+      integer(c_int64_t), value :: vector_count
+      type(c_ptr), intent(in) :: vectors(*)
+      integer(c_int64_t), value :: constant_count
+      real(c_double), intent(in) :: constants(*)
+      real(c_double), intent(out) :: result
+      integer(c_int32_t) :: ambivec_reduce
+    end function
+    function ambivec_indices_create(queue, bound, index, base, count, positions, &
+        indices) bind(c)
+      import
+      type(c_ptr), value :: queue
+      integer(c_int64_t), value :: bound
+      integer(c_int32_t), value :: index
+      integer(c_int32_t), value :: base
+      integer(c_int64_t), value :: count
+      type(c_ptr), value :: positions
+      type(c_ptr), intent(inout) :: indices
+      integer(c_int32_t) :: ambivec_indices_create
+    end function
+    function ambivec_gather(y, x, indices) bind(c)
+      import
+      type(c_ptr), value :: y
+      type(c_ptr), value :: x
+      type(c_ptr), value :: indices
+      integer(c_int32_t) :: ambivec_gather
+    end function
+    function ambivec_scatter(y, x, indices, combine) bind(c)
+      import
+      type(c_ptr), value :: y
+      type(c_ptr), value :: x
+      type(c_ptr), value :: indices
+      integer(c_int32_t), value :: combine
+      integer(c_int32_t) :: ambivec_scatter
+    end function
+    function ambivec_indices_destroy(indices) bind(c)
+      import
+      type(c_ptr), intent(inout) :: indices
+      integer(c_int32_t) :: ambivec_indices_destroy
+    end function
+    function ambivec_matrix_create(queue, element, rows, columns, index, base, &
+        row_starts, column_indices, values, matrix) bind(c)
+      import
+      type(c_ptr), value :: queue
+      integer(c_int32_t), value :: element
+      integer(c_int64_t), value :: rows
+      integer(c_int64_t), value :: columns
+      integer(c_int32_t), value :: index
+      integer(c_int32_t), value :: base
+      type(c_ptr), value :: row_starts
+      type(c_ptr), value :: column_indices
+      type(c_ptr), value :: values
+      type(c_ptr), intent(inout) :: matrix
+      integer(c_int32_t) :: ambivec_matrix_create
+    end function
+    function ambivec_matrix_diagonal(matrix, diagonal) bind(c)
+      import
+      type(c_ptr), value :: matrix
+      type(c_ptr), value :: diagonal
+      integer(c_int32_t) :: ambivec_matrix_diagonal
+    end function
+    function ambivec_operator_create(element, apply, data, op) bind(c)
+      import
+      integer(c_int32_t), value :: element
+      type(c_funptr), value :: apply
+      type(c_ptr), value :: data
+      type(c_ptr), intent(inout) :: op
+      integer(c_int32_t) :: ambivec_operator_create
+    end function
+    function ambivec_preconditioner_create(kind, a, diagonal, options, preconditioner) bind(c)
+      import
+      character(kind=c_char), intent(in) :: kind(*)
+      type(c_ptr), value :: a
+      type(c_ptr), value :: diagonal
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: preconditioner
+      integer(c_int32_t) :: ambivec_preconditioner_create
+    end function
+    function ambivec_operator_apply(op, x, y) bind(c)
+      import
+      type(c_ptr), value :: op
+      type(c_ptr), value :: x
+      type(c_ptr), value :: y
+      integer(c_int32_t) :: ambivec_operator_apply
+    end function
+    function ambivec_operator_destroy(op) bind(c)
+      import
+      type(c_ptr), intent(inout) :: op
+      integer(c_int32_t) :: ambivec_operator_destroy
+    end function
+    function ambivec_solver_create(method, options, solver) bind(c)
+      import
+      character(kind=c_char), intent(in) :: method(*)
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: solver
+      integer(c_int32_t) :: ambivec_solver_create
+    end function
+    function ambivec_solver_monitor(solver, monitor, data) bind(c)
+      import
+      type(c_ptr), value :: solver
+      type(c_funptr), value :: monitor
+      type(c_ptr), value :: data
+      integer(c_int32_t) :: ambivec_solver_monitor
+    end function
+    function ambivec_solve(solver, a, preconditioner, b, x) bind(c)
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: a
+      type(c_ptr), value :: preconditioner
+      type(c_ptr), value :: b
+      type(c_ptr), value :: x
+      integer(c_int32_t) :: ambivec_solve
+    end function
+    function ambivec_solver_query(solver, name, value) bind(c)
+      import
+      type(c_ptr), value :: solver
+      character(kind=c_char), intent(in) :: name(*)
+      real(c_double), intent(out) :: value
+      integer(c_int32_t) :: ambivec_solver_query
+    end function
+    function ambivec_solver_destroy(solver) bind(c)
+      import
+      type(c_ptr), intent(inout) :: solver
+      integer(c_int32_t) :: ambivec_solver_destroy
+    end function
+    function ambivec_ledger_create(context, since, ledger) bind(c)
+      import
+      type(c_ptr), value :: context
+      type(c_ptr), value :: since
+      type(c_ptr), intent(inout) :: ledger
+      integer(c_int32_t) :: ambivec_ledger_create
+    end function
+    function ambivec_ledger_query(ledger, name, value) bind(c)
+      import
+      type(c_ptr), value :: ledger
+      character(kind=c_char), intent(in) :: name(*)
+      integer(c_int64_t), intent(out) :: value
+      integer(c_int32_t) :: ambivec_ledger_query
+    end function
+    function ambivec_ledger_entry(ledger, index, activity, cause, file, line, &
+        count, bytes, seconds) bind(c)
+      import
+      type(c_ptr), value :: ledger
+      integer(c_int64_t), value :: index
+      type(c_ptr), intent(inout) :: activity
+      type(c_ptr), intent(inout) :: cause
+      type(c_ptr), intent(inout) :: file
+      integer(c_int64_t), intent(out) :: line
+      integer(c_int64_t), intent(out) :: count
+      integer(c_int64_t), intent(out) :: bytes
+      real(c_double), intent(out) :: seconds
+      integer(c_int32_t) :: ambivec_ledger_entry
+    end function
+    function ambivec_ledger_table(ledger, text) bind(c)
+      import
+      type(c_ptr), value :: ledger
+      type(c_ptr), intent(inout) :: text
+      integer(c_int32_t) :: ambivec_ledger_table
+    end function
+    function ambivec_ledger_destroy(ledger) bind(c)
+      import
+      type(c_ptr), intent(inout) :: ledger
+      integer(c_int32_t) :: ambivec_ledger_destroy
+    end function
+    function ambivec_strict(body, data) bind(c)
+      import
+      type(c_funptr), value :: body
+      type(c_ptr), value :: data
+      integer(c_int32_t) :: ambivec_strict
+    end function
+  end interface
+end module

@@ -1,0 +1,166 @@
+/* The operations that give a number: over all ranks, or in their local forms over this one. */
+#include <math.h>
+
+#include "content.h"
+
+/* The dot products that one call of ambivec_dots gets. */
+#define DOTS 32
+
+typedef enum { GLOBAL, LOCAL } Reach;
+
+/* The first operand of a reduction says which ranks it spans. For LOCAL that is a part, which `finish` destroys. */
+static ambivec_vector *leader(Reach reach, N_Vector x) {
+  ambivec_vector *vector = nv_operand(x);
+  if (reach == LOCAL && vector) nv_check(ambivec_vector_part(vector, 0, content(x)->local_length, &vector));
+  return vector;
+}
+
+static double finish(Reach reach, ambivec_vector *first, ambivec_status status, const double *result) {
+  nv_check(status);
+  if (reach == LOCAL) ambivec_vector_destroy(&first);
+  return nv_failed() ? NAN : *result;
+}
+
+/* The formula names v0 first. y and z may be null. */
+static double reduce(Reach reach, ambivec_fold fold, const char *formula, N_Vector x, N_Vector y, N_Vector z) {
+  ambivec_vector *vectors[] = {leader(reach, x), y ? nv_operand(y) : NULL, z ? nv_operand(z) : NULL};
+  double big = SUN_BIG_REAL, result;
+  return finish(reach, vectors[0], ambivec_reduce(fold, formula, 1 + !!y + !!z, vectors, 1, &big, &result), &result);
+}
+
+static double norm(Reach reach, ambivec_norm_kind kind, N_Vector x, N_Vector weights) {
+  ambivec_vector *first = leader(reach, x);
+  double result;
+  return finish(reach, first, ambivec_norm(first, weights ? nv_operand(weights) : NULL, kind, &result), &result);
+}
+
+static double masked_norm(Reach reach, N_Vector x, N_Vector weights, N_Vector mask) {
+  return reduce(reach, AMBIVEC_FOLD_NORM, "v0 > 0 ? v1 * v2 : 0", mask, x, weights);
+}
+
+static double dot(Reach reach, N_Vector x, N_Vector y) {
+  ambivec_vector *first = leader(reach, x);
+  double result;
+  return finish(reach, first, ambivec_dot(first, nv_operand(y), &result), &result);
+}
+
+static int dots(Reach reach, int count, N_Vector x, N_Vector *y, sunrealtype *results) {
+  for (int done = 0; done < count; done += DOTS) {
+    ambivec_vector *first = leader(reach, x), *others[DOTS];
+    double sums[DOTS];
+    int now = count - done < DOTS ? count - done : DOTS;
+    for (int k = 0; k < now; k++) others[k] = nv_operand(y[done + k]);
+    finish(reach, first, ambivec_dots(first, now, others, sums), sums);
+    for (int k = 0; k < now; k++) results[done + k] = nv_failed() ? NAN : sums[k];
+  }
+  return count < 1 || nv_failed() ? -1 : 0;
+}
+
+/* The least of no entries is SUNDIALS' big number. */
+static double least(Reach reach, const char *formula, N_Vector x, N_Vector y) {
+  double result = reduce(reach, AMBIVEC_FOLD_MIN, formula, x, y, NULL);
+  return result > SUN_BIG_REAL ? SUN_BIG_REAL : result;
+}
+
+static double min_quotient(Reach reach, N_Vector numerator, N_Vector denominator) {
+  return least(reach, "v0 == 0 ? c0 : v1 / v0", denominator, numerator);
+}
+
+/* The test comes first, as z may be x. */
+static sunbooleantype inverse_test(Reach reach, N_Vector x, N_Vector z) {
+  double any_zero = reduce(reach, AMBIVEC_FOLD_MAX, "v0 == 0", x, NULL, NULL);
+  ambivec_vector *vectors[] = {nv_operand(x), nv_operand(z)};
+  return !nv_wrote(z, ambivec_assign(vectors[1], "v0 == 0 ? v1 : 1 / v0", 2, vectors, 0, NULL)) && any_zero < 1;
+}
+
+static sunbooleantype constraint_mask(Reach reach, N_Vector c, N_Vector x, N_Vector mask) {
+  const char *broken = "abs(v0) > 1.5 ? v0 * v1 <= 0 : abs(v0) > 0.5 ? v0 * v1 < 0 : 0";
+  ambivec_vector *vectors[] = {nv_operand(c), nv_operand(x)};
+  nv_wrote(mask, ambivec_assign(nv_operand(mask), broken, 2, vectors, 0, NULL));
+  return norm(reach, AMBIVEC_NORM_MAX, mask, NULL) == 0;
+}
+
+/* Defines `name` over all ranks and `name`_local over this one, from a call that uses `reach`. */
+#define BOTH(type, name, parameters, ...) \
+  static type name parameters {           \
+    const Reach reach = GLOBAL;           \
+    return __VA_ARGS__;                   \
+  }                                       \
+  static type name##_local parameters {   \
+    const Reach reach = LOCAL;            \
+    return __VA_ARGS__;                   \
+  }
+
+BOTH(sunrealtype, op_dot, (N_Vector x, N_Vector y), dot(reach, x, y))
+BOTH(int, op_dots, (int count, N_Vector x, N_Vector *y, sunrealtype *results), dots(reach, count, x, y, results))
+BOTH(sunrealtype, op_max_norm, (N_Vector x), norm(reach, AMBIVEC_NORM_MAX, x, NULL))
+BOTH(sunrealtype, op_l1_norm, (N_Vector x), norm(reach, AMBIVEC_NORM_1, x, NULL))
+BOTH(sunrealtype, op_min, (N_Vector x), least(reach, "v0", x, NULL))
+BOTH(sunrealtype, op_min_quotient, (N_Vector x, N_Vector y), min_quotient(reach, x, y))
+BOTH(sunbooleantype, op_inverse_test, (N_Vector x, N_Vector z), inverse_test(reach, x, z))
+BOTH(sunbooleantype, op_constraint_mask, (N_Vector c, N_Vector x, N_Vector m), constraint_mask(reach, c, x, m))
+
+static sunrealtype wl2_norm(N_Vector x, N_Vector w) { return norm(GLOBAL, AMBIVEC_NORM_2, x, w); }
+
+static sunrealtype wrms_norm(N_Vector x, N_Vector w) {
+  return norm(GLOBAL, AMBIVEC_NORM_2, x, w) / sqrt((double)content(x)->length);
+}
+
+static sunrealtype wrms_norm_mask(N_Vector x, N_Vector w, N_Vector mask) {
+  return masked_norm(GLOBAL, x, w, mask) / sqrt((double)content(x)->length);
+}
+
+static sunrealtype square_sum_local(N_Vector x, N_Vector w) {
+  return reduce(LOCAL, AMBIVEC_FOLD_SUM, "(v0 * v1) * (v0 * v1)", x, w, NULL);
+}
+
+static sunrealtype square_sum_mask_local(N_Vector x, N_Vector w, N_Vector mask) {
+  return reduce(LOCAL, AMBIVEC_FOLD_SUM, "v0 > 0 ? (v1 * v2) * (v1 * v2) : 0", mask, x, w);
+}
+
+static int wrms_norm_mask_array(int count, N_Vector *x, N_Vector *w, N_Vector mask, sunrealtype *results) {
+  for (int k = 0; k < count; k++) results[k] = mask ? wrms_norm_mask(x[k], w[k], mask) : wrms_norm(x[k], w[k]);
+  return count < 1 || nv_failed() ? -1 : 0;
+}
+
+static int wrms_norm_array(int count, N_Vector *x, N_Vector *w, sunrealtype *results) {
+  return wrms_norm_mask_array(count, x, w, NULL, results);
+}
+
+static int sum_over_ranks(int count, N_Vector x, sunrealtype *sums) {
+#ifdef AMBIVEC_WITH_MPI
+  MPI_Datatype real = ELEMENT == AMBIVEC_F64 ? MPI_DOUBLE : MPI_FLOAT;
+  if (count > 0 && content(x)->comm != MPI_COMM_NULL)
+    return MPI_Allreduce(MPI_IN_PLACE, sums, count, real, MPI_SUM, content(x)->comm) == MPI_SUCCESS ? 0 : -1;
+#endif
+  (void)sums;
+  /* Without a communicator, only a vector that is all on this rank has its sums already. */
+  return count > 0 && content(x)->length == content(x)->local_length ? 0 : -1;
+}
+
+void nv_set_reductions(N_Vector_Ops ops) {
+  ops->nvdotprod = op_dot;
+  ops->nvdotprodlocal = op_dot_local;
+  ops->nvdotprodmulti = op_dots;
+  ops->nvdotprodmultilocal = op_dots_local;
+  ops->nvdotprodmultiallreduce = sum_over_ranks;
+  ops->nvmaxnorm = op_max_norm;
+  ops->nvmaxnormlocal = op_max_norm_local;
+  ops->nvl1norm = op_l1_norm;
+  ops->nvl1normlocal = op_l1_norm_local;
+  ops->nvmin = op_min;
+  ops->nvminlocal = op_min_local;
+  ops->nvminquotient = op_min_quotient;
+  ops->nvminquotientlocal = op_min_quotient_local;
+  ops->nvinvtest = op_inverse_test;
+  ops->nvinvtestlocal = op_inverse_test_local;
+  ops->nvconstrmask = op_constraint_mask;
+  ops->nvconstrmasklocal = op_constraint_mask_local;
+  ops->nvwl2norm = wl2_norm;
+  ops->nvwrmsnorm = wrms_norm;
+  ops->nvwrmsnormmask = wrms_norm_mask;
+  ops->nvwsqrsumlocal = square_sum_local;
+  ops->nvwsqrsummasklocal = square_sum_mask_local;
+  ops->nvwrmsnormvectorarray = wrms_norm_array;
+  ops->nvwrmsnormmaskvectorarray = wrms_norm_mask_array;
+}

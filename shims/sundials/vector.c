@@ -1,0 +1,270 @@
+/* Making N_Vectors, and reaching their entries. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "content.h"
+
+static _Thread_local ambivec_status first_failure;
+
+static int report(ambivec_status status, const char *message) {
+  if (first_failure == AMBIVEC_OK) {
+    first_failure = status;
+    fprintf(stderr, "ambivec N_Vector: %s\n", message);
+  }
+  return -1;
+}
+
+int nv_check(ambivec_status status) { return status == AMBIVEC_OK ? 0 : report(status, ambivec_message()); }
+
+int nv_failed(void) { return first_failure != AMBIVEC_OK; }
+
+ambivec_status N_VTakeStatus_Ambivec(void) {
+  ambivec_status status = first_failure;
+  first_failure = AMBIVEC_OK;
+  return status;
+}
+
+static ambivec_vector *current(const Content *c) { return c->placed ? c->placed : c->own; }
+
+static void close_view(Content *c) {
+  if (c->view_side) nv_check(ambivec_vector_restore(current(c), &c->view));
+  c->view_side = 0;
+}
+
+/* The caller may have changed an array of theirs at any time since the last operation, unless a device view was
+ * open. A host view to write says so. */
+static void reread_array(Content *c) {
+  sunrealtype *array;
+  if (c->placed && c->view_side != AMBIVEC_DEVICE && !(c->view_side && c->view_access & AMBIVEC_WRITE)) {
+    close_view(c);
+    if (!nv_check(ambivec_vector_get(c->placed, AMBIVEC_HOST, AMBIVEC_READ_WRITE, &array)))
+      nv_check(ambivec_vector_restore(c->placed, &array));
+  }
+}
+
+static void destroy(N_Vector v);
+
+static int is_ours(N_Vector v) {
+  if (v && v->ops->nvdestroy == destroy) return 1;
+  report(AMBIVEC_MISMATCH, "an operand is null, or another kind of N_Vector");
+  return 0;
+}
+
+ambivec_vector *nv_operand(N_Vector v) {
+  if (!is_ours(v)) return NULL;
+  reread_array(content(v));
+  close_view(content(v));
+  return current(content(v));
+}
+
+int nv_wrote(N_Vector z, ambivec_status status) {
+  if (status == AMBIVEC_OK && content(z)->placed) status = ambivec_vector_wait(content(z)->placed, AMBIVEC_HOST);
+  return nv_check(status);
+}
+
+ambivec_vector *N_VGetVector_Ambivec(N_Vector v) { return nv_operand(v); }
+
+sunrealtype *N_VGetView_Ambivec(N_Vector v, ambivec_side side, ambivec_access access) {
+  if (!is_ours(v)) return NULL;
+  Content *c = content(v);
+  if (c->view_side && c->view_side == side && (c->view_access & AMBIVEC_WRITE || access == AMBIVEC_READ)) return c->view;
+  ambivec_vector *vector = nv_operand(v);
+  if (!vector || nv_check(ambivec_vector_get(vector, side, access, &c->view))) return NULL;
+  c->view_side = side;
+  c->view_access = access;
+  if (side == AMBIVEC_HOST && !c->placed) c->own_array = c->view;
+  return c->view;
+}
+
+static sunrealtype *host_array(N_Vector v) { return N_VGetView_Ambivec(v, AMBIVEC_HOST, AMBIVEC_READ_WRITE); }
+
+static sunrealtype *device_array(N_Vector v) { return N_VGetView_Ambivec(v, AMBIVEC_DEVICE, AMBIVEC_READ_WRITE); }
+
+/* SUNDIALS points several vectors into one array, so loans may overlap. */
+static void set_array(sunrealtype *array, N_Vector v) {
+  Content *c = content(v);
+  close_view(c);
+  nv_check(ambivec_vector_destroy(&c->placed));
+  if (array && array == c->own_array) {
+    host_array(v);
+  } else if (array) {
+    nv_check(ambivec_vector_wrap(c->shape, AMBIVEC_HOST, AMBIVEC_READ_WRITE | AMBIVEC_MAY_OVERLAP, array, &c->placed));
+  }
+}
+
+static void destroy(N_Vector v) {
+  if (!v) return;
+  Content *c = content(v);
+  if (c) {
+    close_view(c);
+    nv_check(ambivec_vector_destroy(&c->placed));
+    nv_check(ambivec_vector_destroy(&c->own));
+    nv_check(ambivec_vector_destroy(&c->shape));
+    free(c);
+  }
+  N_VFreeEmpty(v);
+}
+
+/* `v`, unless `status` is a failure. */
+static N_Vector unless_failed(N_Vector v, ambivec_status status) {
+  if (!nv_check(status)) return v;
+  destroy(v);
+  return NULL;
+}
+
+/* An N_Vector with no entries and no operations. */
+static N_Vector blank(const ambivec_vector *like, SUNContext sunctx) {
+  N_Vector v = N_VNewEmpty(sunctx);
+  if (!v || !(v->content = calloc(1, sizeof(Content)))) {
+    report(AMBIVEC_OUT_OF_MEMORY, sunctx ? "out of memory" : "the SUNContext is null");
+    destroy(v);
+    return NULL;
+  }
+  return unless_failed(v, ambivec_vector_create_like(like, &content(v)->shape));
+}
+
+static N_Vector clone_empty(N_Vector w) {
+  const Content *from = content(w);
+  N_Vector v = blank(from->shape, w->sunctx);
+  if (!v) return NULL;
+  N_VCopyOps(w, v);
+  content(v)->length = from->length;
+  content(v)->local_length = from->local_length;
+#ifdef AMBIVEC_WITH_MPI
+  content(v)->comm = from->comm;
+#endif
+  return v;
+}
+
+static N_Vector clone(N_Vector w) {
+  N_Vector v = clone_empty(w);
+  return v ? unless_failed(v, ambivec_vector_create_like(content(v)->shape, &content(v)->own)) : NULL;
+}
+
+static N_Vector_ID vector_id(N_Vector v) {
+  (void)v;
+  return SUNDIALS_NVEC_CUSTOM;
+}
+
+static sunindextype length(N_Vector v) { return content(v)->length; }
+
+static sunindextype local_length(N_Vector v) { return content(v)->local_length; }
+
+static void space(N_Vector v, sunindextype *reals, sunindextype *integers) {
+  *reals = length(v);
+  *integers = 2;
+}
+
+#if SUNDIALS_VERSION_MAJOR < 7
+static void *communicator(N_Vector v) {
+#ifdef AMBIVEC_WITH_MPI
+  if (content(v)->comm != MPI_COMM_NULL) return &content(v)->comm;
+#endif
+  (void)v;
+  return NULL;
+}
+#else
+static SUNComm communicator(N_Vector v) {
+#if defined(AMBIVEC_WITH_MPI) && SUNDIALS_MPI_ENABLED
+  return content(v)->comm;
+#else
+  (void)v;
+  return SUN_COMM_NULL;
+#endif
+}
+#endif
+
+static int buffer_size(N_Vector v, sunindextype *size) {
+  *size = local_length(v) * (sunindextype)sizeof(sunrealtype);
+  return 0;
+}
+
+static int pack(N_Vector v, void *buffer) { return nv_check(ambivec_vector_read(nv_operand(v), buffer)); }
+
+static int unpack(N_Vector v, void *buffer) { return nv_wrote(v, ambivec_vector_write(nv_operand(v), buffer)); }
+
+static void print_file(N_Vector v, FILE *file) {
+  const sunrealtype *values = N_VGetView_Ambivec(v, AMBIVEC_HOST, AMBIVEC_READ);
+  for (sunindextype i = 0; values && i < local_length(v); i++) fprintf(file, "%.17g\n", (double)values[i]);
+}
+
+static void print(N_Vector v) { print_file(v, stdout); }
+
+static void set_operations(N_Vector_Ops ops) {
+  ops->nvgetvectorid = vector_id;
+  ops->nvclone = clone;
+  ops->nvcloneempty = clone_empty;
+  ops->nvdestroy = destroy;
+  ops->nvspace = space;
+  ops->nvgetarraypointer = host_array;
+  ops->nvgetdevicearraypointer = device_array;
+  ops->nvsetarraypointer = set_array;
+  ops->nvgetcommunicator = communicator;
+  ops->nvgetlength = length;
+  ops->nvgetlocallength = local_length;
+  ops->nvbufsize = buffer_size;
+  ops->nvbufpack = pack;
+  ops->nvbufunpack = unpack;
+  ops->nvprint = print;
+  ops->nvprintfile = print_file;
+  nv_set_elementwise(ops);
+  nv_set_reductions(ops);
+}
+
+/* `entries` is the length over all ranks. */
+static N_Vector with_length(N_Vector v, int64_t entries) {
+  content(v)->length = (sunindextype)entries;
+  if (content(v)->length == entries) return v;
+  report(AMBIVEC_INVALID, "the length does not fit in this SUNDIALS' sunindextype");
+  destroy(v);
+  return NULL;
+}
+
+N_Vector N_VMake_Ambivec(const ambivec_vector *vector, SUNContext sunctx) {
+  int64_t element, entries, global_entries;
+  if (nv_check(ambivec_vector_query(vector, "element", &element)) ||
+      nv_check(ambivec_vector_query(vector, "length", &entries)) ||
+      nv_check(ambivec_vector_query(vector, "global_length", &global_entries)))
+    return NULL;
+  if (element != ELEMENT) {
+    report(AMBIVEC_MISMATCH, "the vector's element type is not sunrealtype");
+    return NULL;
+  }
+  N_Vector v = blank(vector, sunctx);
+  if (!v) return NULL;
+  set_operations(v->ops);
+  content(v)->local_length = (sunindextype)entries;
+#ifdef AMBIVEC_WITH_MPI
+  content(v)->comm = MPI_COMM_NULL;
+#endif
+  v = with_length(v, global_entries);
+  return v ? unless_failed(v, ambivec_vector_alias(vector, NULL, &content(v)->own)) : NULL;
+}
+
+N_Vector N_VNew_Ambivec(sunindextype entries, const ambivec_queue *queue, SUNContext sunctx) {
+  ambivec_vector *vector;
+  if (nv_check(ambivec_vector_create(queue, ELEMENT, entries, &vector))) return NULL;
+  N_Vector v = N_VMake_Ambivec(vector, sunctx);
+  ambivec_vector_destroy(&vector);
+  return v;
+}
+
+#ifdef AMBIVEC_WITH_MPI
+N_Vector N_VMakeMPI_Ambivec(MPI_Comm comm, const ambivec_vector *vector, SUNContext sunctx) {
+  N_Vector v = N_VMake_Ambivec(vector, sunctx);
+  if (v) content(v)->comm = comm;
+  return v;
+}
+
+N_Vector N_VNewMPI_Ambivec(MPI_Comm comm, sunindextype entries, const ambivec_queue *queue, SUNContext sunctx) {
+  ambivec_map *map;
+  ambivec_vector *local = NULL, *owned = NULL;
+  if (nv_check(ambivec_map_create(queue, MPI_Comm_c2f(comm), entries, AMBIVEC_I64, 0, 0, NULL, NULL, &map))) return NULL;
+  int failed = nv_check(ambivec_vector_create(queue, ELEMENT, entries, &local)) || nv_check(ambivec_map_owned(map, local, &owned));
+  N_Vector v = failed ? NULL : N_VMakeMPI_Ambivec(comm, owned, sunctx);
+  ambivec_vector_destroy(&owned);
+  ambivec_vector_destroy(&local);
+  ambivec_map_destroy(&map);
+  return v;
+}
+#endif

@@ -1,0 +1,181 @@
+//! Operations
+//!
+//! An output may be the very entries of an input, but not overlap them in part. NaN propagates, except that a zero
+//! coefficient on the output overwrites it. A reduction waits for its own result alone, and spans all ranks of a
+//! distributed vector.
+
+use super::{
+    argument::{In, Mut, Out, array, size},
+    claim::Held,
+    status::{AMBIVEC_INVALID, Outcome, Status, call, fail},
+    vector::CVector,
+};
+use crate::{Element, Result, Scalar, VectorMut, VectorRef, element::sealed::Float};
+
+/// Which norm.
+pub type NormKind = i32;
+/// The sum of the absolute values.
+pub const AMBIVEC_NORM_1: NormKind = 1;
+/// The Euclidean norm, free of overflow and underflow.
+pub const AMBIVEC_NORM_2: NormKind = 2;
+/// The largest absolute value.
+pub const AMBIVEC_NORM_MAX: NormKind = 3;
+
+/// An input, or none if it is the output itself.
+type Input<'a, T> = Option<VectorRef<'a, T>>;
+
+/// Claims `$z` to write and `$x` and `$y` to read, and calls `$operation` with their views and `$more`.
+macro_rules! binary {
+    ($operation:ident, $z:ident, $x:ident, $y:ident $(, $more:expr)*) => {{
+        let mut z = $z.get(stringify!($z))?.write(stringify!($z))?;
+        let x = z.input($x.get(stringify!($x))?, stringify!($x))?;
+        let y = z.input($y.get(stringify!($y))?, stringify!($y))?;
+        Ok(typed!(z.0.vector.dtype, T => {
+            $operation::<T>(z.view(), x.as_ref().map(Held::view), y.as_ref().map(Held::view) $(, $more)*)
+        })?)
+    }};
+}
+
+fn combine<T: Element>(mut z: VectorMut<'_, T>, x: Input<'_, T>, y: Input<'_, T>, a: f64, b: f64) -> Result<()> {
+    let (a, b) = (T::narrow(a), T::narrow(b));
+    let (other, its_factor, own_factor) = match (x, y) {
+        (Some(x), Some(y)) => return z.waxpby(a, &x, b, &y),
+        (None, None) if a == T::default() => return z.scale(b),
+        (None, None) if b == T::default() => return z.scale(a),
+        (None, None) => return z.update(|z| z.clone().mul_add(a, z * b)),
+        (Some(x), None) => (x, a, b),
+        (None, Some(y)) => (y, b, a),
+    };
+    if own_factor == T::narrow(1.0) { z.axpy(its_factor, &other) } else { z.axpby(its_factor, &other, own_factor) }
+}
+
+fn multiply<T: Element>(mut z: VectorMut<'_, T>, x: Input<'_, T>, y: Input<'_, T>) -> Result<()> {
+    match (x, y) {
+        (Some(x), Some(y)) => z.multiply(&x, &y),
+        (Some(other), None) | (None, Some(other)) => z.multiply_by(&other),
+        (None, None) => z.update(|z| z.clone() * z),
+    }
+}
+
+fn divide<T: Element>(mut z: VectorMut<'_, T>, x: Input<'_, T>, y: Input<'_, T>) -> Result<()> {
+    match (x, y) {
+        (Some(x), Some(y)) => z.divide(&x, &y),
+        (None, Some(y)) => z.divide_by(&y),
+        (Some(x), None) => z.update(|z| &x / z),
+        (None, None) => z.update(|z| z.clone() / z),
+    }
+}
+
+pub(super) fn on_host<T: Element>(scalar: Result<Scalar<T>>) -> Outcome<f64> {
+    Ok(scalar?.cast::<f64>().get()?)
+}
+
+/// y = a
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_fill(y: Mut<CVector>, a: f64) -> Status {
+    call(|| {
+        let mut y = y.get("y")?.write("y")?;
+        Ok(typed!(y.0.vector.dtype, T => y.view::<T>().fill(T::narrow(a)))?)
+    })
+}
+
+/// y = x. This alone may mix element types.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_copy(y: Mut<CVector>, x: In<CVector>) -> Status {
+    call(|| {
+        let (mut y, x) = (y.get("y")?.write("y")?, x.get("x")?);
+        if x.region().is_same(&y.0.vector.region()) {
+            return Ok(());
+        }
+        let x = x.read("x")?;
+        Ok(typed!(y.0.vector.dtype, T => typed!(x.vector.dtype, U => y.view::<T>().copy_from(&x.view::<U>())))?)
+    })
+}
+
+/// y = a y
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_scale(y: Mut<CVector>, a: f64) -> Status {
+    call(|| {
+        let mut y = y.get("y")?.write("y")?;
+        Ok(typed!(y.0.vector.dtype, T => y.view::<T>().scale(T::narrow(a)))?)
+    })
+}
+
+/// y = a x + y
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_axpy(y: Mut<CVector>, a: f64, x: In<CVector>) -> Status {
+    call(|| binary!(combine, y, x, y, a, 1.0))
+}
+
+/// y = a x + b y
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_axpby(y: Mut<CVector>, a: f64, x: In<CVector>, b: f64) -> Status {
+    call(|| binary!(combine, y, x, y, a, b))
+}
+
+/// w = a x + b y
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_waxpby(w: Mut<CVector>, a: f64, x: In<CVector>, b: f64, y: In<CVector>) -> Status {
+    call(|| binary!(combine, w, x, y, a, b))
+}
+
+/// w = x y, entry by entry
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_multiply(w: Mut<CVector>, x: In<CVector>, y: In<CVector>) -> Status {
+    call(|| binary!(multiply, w, x, y))
+}
+
+/// w = x / y, entry by entry
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_divide(w: Mut<CVector>, x: In<CVector>, y: In<CVector>) -> Status {
+    call(|| binary!(divide, w, x, y))
+}
+
+/// The dot product of x and y.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_dot(x: In<CVector>, y: In<CVector>, result: Out<f64>) -> Status {
+    call(|| {
+        let x = x.get("x")?.read("x")?;
+        let y = x.vector.operand(y.get("y")?, "y")?;
+        result.set(typed!(x.vector.dtype, T => on_host(x.view::<T>().dot(&y.view())))?)
+    })
+}
+
+/// The dot product of x with each of `count` vectors, eight to a pass over x.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_dots(x: In<CVector>, count: i64, vectors: *const In<CVector>, results: Out<f64>) -> Status {
+    call(|| {
+        let x = x.get("x")?.read("x")?;
+        // SAFETY: the header asks for `count` vectors.
+        let vectors = unsafe { array(vectors, size(count, "count")?, "vectors")? };
+        let claim = |other| x.vector.operand(In::get(other, "one of vectors")?, "one of vectors");
+        let held = vectors.iter().map(claim).collect::<Outcome<Vec<_>>>()?;
+        held.first().map_or(Ok(()), |_| results.check())?;
+        typed!(x.vector.dtype, T => {
+            let sums = x.view::<T>().dots(&held.iter().map(Held::view).collect::<Vec<_>>())?;
+            // SAFETY: the header asks for room for `count` results.
+            sums.into_iter().enumerate().try_for_each(|(k, sum)| unsafe { results.add(k) }.set(on_host(Ok(sum))?))
+        })
+    })
+}
+
+/// A norm of x, or of the entry-wise product of x and `weights` if that is not null.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_norm(x: In<CVector>, weights: In<CVector>, norm: NormKind, result: Out<f64>) -> Status {
+    call(|| {
+        let x = x.get("x")?.read("x")?;
+        let weights = weights.optional("weights")?.map(|weights| x.vector.operand(weights, "weights")).transpose()?;
+        result.set(typed!(x.vector.dtype, T => {
+            let x = x.view::<T>();
+            on_host(match (norm, weights.as_ref().map(Held::view::<T>)) {
+                (AMBIVEC_NORM_1, None) => x.norm_1(),
+                (AMBIVEC_NORM_2, None) => x.norm(),
+                (AMBIVEC_NORM_MAX, None) => x.norm_max(),
+                (AMBIVEC_NORM_1, Some(weights)) => (&x * &weights).abs().sum(),
+                (AMBIVEC_NORM_2, Some(weights)) => x.norm_weighted(&weights),
+                (AMBIVEC_NORM_MAX, Some(weights)) => (&x * &weights).abs().greatest().map(|most| most.max(T::default())),
+                _ => return fail(AMBIVEC_INVALID, format!("norm is {norm}: use AMBIVEC_NORM_1, _2 or _MAX")),
+            })
+        })?)
+    })
+}

@@ -1,0 +1,103 @@
+//! The calls of [`halo`](super::halo), in a library that has MPI.
+
+use std::ffi::c_void;
+
+use super::{
+    argument::{In, Text, size},
+    context::{Body, CContext, CQueue, builder, run},
+    halo::CMap,
+    indices::{Combine, Numbering, adds},
+    operator::{COperator, Rows, Typed},
+    options::{COptions, Settings},
+    status::Outcome,
+    vector::{CVector, Type, element_type},
+};
+use crate::{
+    Error, Result,
+    backend::mpi::Comm,
+    dist::{self, DistCsr, DistMatrix, IndexMap, Ranks, Route},
+};
+
+/// Work to overlap with an exchange, and its data.
+type Interior = (Body, *mut c_void);
+
+/// Makes one rank's bad argument an error on all, which would otherwise wait for it.
+fn agree<T>(ranks: &Ranks, checked: Outcome<T>) -> Result<T> {
+    ranks.agree(checked.map_err(|failure| Error::invalid(failure.message)))
+}
+
+pub(super) fn open(communicator: i32, device: &Text, options: &In<COptions>) -> Outcome<CContext> {
+    // SAFETY: the header asks for a communicator's handle.
+    let comm = unsafe { Comm::from_fortran(communicator)? };
+    let (rank_on_node, threads) = comm.place_on_node()?;
+    let builder = builder(device, options).map_err(|failure| Error::invalid(failure.message));
+    let ranks = Ranks::join(comm, builder.and_then(|builder| builder.sharing_a_node(rank_on_node, threads).open()))?;
+    Ok(CContext::new(ranks.context().clone()))
+}
+
+/// # Safety
+/// There are as many ghosts as their count says.
+pub(super) unsafe fn map(
+    queue: &CQueue,
+    communicator: i32,
+    owned: i64,
+    (numbering, count, ghosts): (Numbering, i64, *const c_void),
+    options: &In<COptions>,
+) -> Outcome<CMap> {
+    // SAFETY: the header asks for a communicator's handle.
+    let ranks = unsafe { Ranks::from_fortran(communicator, &queue.0.context())? };
+    let checked = Settings::read(options, |settings| {
+        let routed = settings.value::<Route>("route")?.map_or(Ok(ranks.clone()), |route| ranks.with_route(route))?;
+        // SAFETY: the caller's promise.
+        let ghosts = unsafe { numbering.read(ghosts, size(count, "ghost_count")?, "ghosts")? };
+        Ok((routed, size(owned, "owned")?, ghosts, settings.value("block_size")?.unwrap_or(1)))
+    });
+    let (ranks, owned, ghosts, block_size) = agree(&ranks, checked)?;
+    Ok(CMap { map: IndexMap::with_block_size(&ranks, owned, &ghosts, block_size)? })
+}
+
+pub(super) fn owned(CMap { map }: &CMap, local: &CVector) -> Outcome<CVector> {
+    let origin = crate::site::Origin::here("the map");
+    map.ranks().context().queue().device().expect_same(local.queue.device(), origin)?;
+    Ok(CVector { layout: map.layout().clone(), ..local.part(0, map.owned_len())? })
+}
+
+pub(super) fn forward(map: &CMap, owned: &CVector, ghosts: &CVector, (body, data): Interior) -> Outcome {
+    let (map, mut ghosts) = (map.map.clone(), ghosts.write("ghosts")?);
+    let owned = ghosts.0.vector.operand(owned, "owned")?;
+    Ok(typed!(owned.vector.dtype, T => match body {
+        Some(_) => map.forward_while(&owned.view::<T>(), &mut ghosts.view(), run(body, data)?),
+        None => map.forward(&owned.view::<T>(), &mut ghosts.view()),
+    })?)
+}
+
+pub(super) fn reverse(map: &CMap, ghosts: &CVector, owned: &CVector, combine: Combine, (body, data): Interior) -> Outcome {
+    let how = if adds(combine)? { dist::Combine::Add } else { dist::Combine::Insert };
+    let (map, mut owned) = (map.map.clone(), owned.write("owned")?);
+    let (ghosts, loan) = (owned.0.vector.operand(ghosts, "ghosts")?, owned.0.reborrow());
+    Ok(typed!(ghosts.vector.dtype, T => match body {
+        Some(_) => {
+            let interior = run(body, data)?;
+            map.reverse_while(&ghosts.view::<T>(), &mut owned.view(), how, |_lent| loan.during(interior))
+        }
+        None => map.reverse(&ghosts.view::<T>(), &mut owned.view(), how),
+    })?)
+}
+
+/// # Safety
+/// As for [`Rows::read`].
+pub(super) unsafe fn matrix(
+    CMap { map }: &CMap,
+    element: Type,
+    numbering: Numbering,
+    arrays: [*const c_void; 3],
+    options: &In<COptions>,
+) -> Outcome<COperator> {
+    let ranks = map.ranks();
+    typed!(agree(ranks, Settings::read(options, |_| element_type(element)))?, T => {
+        // SAFETY: the caller's promise.
+        let rows = agree(ranks, unsafe { Rows::<T, u64>::read(numbering, map.owned_len(), arrays) })?;
+        let matrix = DistMatrix::new(&DistCsr::new(ranks, &rows.starts, &rows.columns, rows.values)?)?;
+        Ok(Typed::matrix(matrix, DistMatrix::diagonal).erase())
+    })
+}

@@ -1,0 +1,125 @@
+//! The caller's memory
+
+use std::{ffi::c_void, ops::Range};
+
+use parking_lot::Mutex;
+
+use super::{
+    argument::{In, Slot, check_array},
+    status::{AMBIVEC_BUSY, Outcome, Status, call, fail},
+    vector::CVector,
+    view::{AMBIVEC_MAY_OVERLAP, Access, Side, mode_of, side_of},
+};
+use crate::{
+    Element, Result, VectorRef,
+    backend::runtime::Buffer,
+    coherence::{self, Mode},
+    record::Cut,
+    site::{Origin, Site},
+};
+
+#[derive(Clone, PartialEq)]
+struct Lent {
+    addresses: Range<usize>,
+    writable: bool,
+    site: Site,
+}
+
+/// The loans of all contexts, as two of them could wrap the same array.
+static LENT: Mutex<Vec<Lent>> = Mutex::new(Vec::new());
+
+pub(super) struct Loan {
+    side: coherence::Side,
+    listed: Option<Lent>,
+}
+
+impl Lent {
+    fn list(self) -> Outcome<Self> {
+        let (mut all, Range { start, end }) = (LENT.lock(), self.addresses.clone());
+        let clashes = |other: &&Lent| {
+            (self.writable || other.writable) && start.max(other.addresses.start) < end.min(other.addresses.end)
+        };
+        if let Some(other) = all.iter().find(clashes) {
+            return fail(AMBIVEC_BUSY, format!("the memory overlaps what was wrapped at {}", other.site));
+        }
+        all.push(self.clone());
+        Ok(self)
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let Some(listed) = &self.listed else { return };
+        let mut all = LENT.lock();
+        if let Some(index) = all.iter().rposition(|lent| lent == listed) {
+            all.swap_remove(index);
+        }
+    }
+}
+
+impl CVector {
+    /// Gives the caller's memory back, if this handle wrapped any: up to date, if `refresh`.
+    pub(super) fn end_loan(self, refresh: bool) -> Outcome {
+        let Some(Loan { side, .. }) = self.loan else { return Ok(()) };
+        let origin = Origin::here("end of a loan");
+        let refreshed = typed!(self.dtype, T => self.settle::<T>(side, refresh, origin));
+        let waiter = self.queue.lane().filter(|_| side == coherence::Side::Device);
+        let buffer = self.root.0.lock().buffer.take();
+        let returned = buffer.map_or(Ok(None), |mut buffer| buffer.give_back::<u8>(waiter, origin));
+        Ok(refreshed.and(returned).map(drop)?)
+    }
+
+    /// Runs what has been recorded on the memory, and starts the copy back.
+    fn settle<T: Element>(&self, side: coherence::Side, refresh: bool, origin: Origin) -> Result<()> {
+        // SAFETY: this is the last handle, and it has no claims.
+        let view = VectorRef::<T>::from_view(unsafe { self.region().assume_shared() }, &self.queue, &self.layout);
+        let on_host = side == coherence::Side::Host;
+        view.interrupt(Mode::ReadWrite, if on_host { Cut::Host } else { Cut::Queued }, origin)?;
+        match (refresh, on_host) {
+            (false, _) => Ok(()),
+            (true, true) => view.host().map(drop),
+            (true, false) => view.prefetch_device(),
+        }
+    }
+}
+
+/// Makes a vector with the type, length, queue and distribution of `like`, whose `side` is the caller's `values`.
+/// Nothing is copied, and a `like` that is never used takes no memory. With AMBIVEC_READ the vector is read-only.
+///
+/// The caller leaves the memory alone, except through views, until ambivec_vector_destroy gives it back up to date.
+/// For host memory that call waits. For device memory only the queue does, so the loan costs no host wait, and work
+/// already in the queue's stream may still be writing the values. Loans may overlap only if they are of host memory
+/// and to read, or say AMBIVEC_MAY_OVERLAP.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_wrap(
+    like: In<CVector>,
+    side: Side,
+    access: Access,
+    values: *mut c_void,
+    vector: Slot<CVector>,
+) -> Status {
+    call(|| {
+        vector.create(|| {
+            let (like, side) = (like.get("like")?, side_of(side)?);
+            let writable = mode_of(access & !AMBIVEC_MAY_OVERLAP)?.writes();
+            typed!(like.dtype, T => check_array(values.cast::<T>(), like.len(), "values"))?;
+            let (at, bytes) = (values as usize, like.bytes.len());
+            let lent = Lent { addresses: at..at.saturating_add(bytes), writable, site: Site::caller() };
+            let loan = Loan { side, listed: (access & AMBIVEC_MAY_OVERLAP == 0).then(|| lent.list()).transpose()? };
+            // SAFETY: the header asks that the memory stay valid and untouched until the handle is destroyed.
+            let buffer = unsafe { Buffer::lent(like.queue.device(), side, at, bytes)? };
+            let vector = CVector::owning(buffer, like.dtype, &like.queue, like.layout.clone());
+            if side == coherence::Side::Device {
+                let mut held = vector.write("vector")?;
+                typed!(like.dtype, T => held.view::<T>().with_device_mut(&like.queue, drop))?;
+            }
+            Ok(CVector { writable, loan: Some(loan), ..vector })
+        })
+    })
+}
+
+/// As ambivec_vector_destroy, but copies nothing back: the caller's memory is idle, with unspecified values.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_discard(vector: Slot<CVector>) -> Status {
+    call(|| vector.take(CVector::may_go)?.map_or(Ok(()), |vector| vector.end_loan(false)))
+}

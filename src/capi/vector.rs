@@ -1,0 +1,185 @@
+//! Vectors
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    argument::{In, Out, Slot, Text, size},
+    claim::Root,
+    context::CQueue,
+    loan::Loan,
+    options::choose,
+    status::{AMBIVEC_BUSY, AMBIVEC_INVALID, Outcome, Status, call, fail},
+};
+use crate::{
+    Element, Queue, VectorRef,
+    backend::runtime::{Buffer, Region, Storage},
+    ir::Dtype,
+    vector::Layout,
+};
+
+/// The type of the entries of an array. A vector holds one of the first two.
+pub type Type = i32;
+/// double
+pub const AMBIVEC_F64: Type = 1;
+/// float
+pub const AMBIVEC_F32: Type = 2;
+/// int32_t
+pub const AMBIVEC_I32: Type = 3;
+/// int64_t
+pub const AMBIVEC_I64: Type = 4;
+
+/// Numbers with a host side and a device side, which the library keeps in step. An operation goes to the queue of
+/// its first vector and returns at once.
+pub struct CVector {
+    pub(super) root: Arc<Root>,
+    pub(super) storage: Arc<Storage>,
+    pub(super) bytes: Range<usize>,
+    pub(super) dtype: Dtype,
+    pub(super) queue: Queue,
+    pub(super) layout: Layout,
+    pub(super) writable: bool,
+    /// On the handle that wrapped the caller's memory, and gives it back.
+    pub(super) loan: Option<Loan>,
+}
+
+pub(super) fn element_type(number: Type) -> Outcome<Dtype> {
+    match number {
+        AMBIVEC_F64 => Ok(Dtype::F64),
+        AMBIVEC_F32 => Ok(Dtype::F32),
+        _ => fail(AMBIVEC_INVALID, format!("the element type is {number}: use AMBIVEC_F64 or AMBIVEC_F32")),
+    }
+}
+
+impl CVector {
+    pub(super) fn owning(buffer: Buffer, dtype: Dtype, queue: &Queue, layout: Layout) -> Self {
+        let vector = Self::over(buffer.view().region(), dtype, queue, layout);
+        vector.root.0.lock().buffer = Some(buffer);
+        vector
+    }
+
+    /// A handle to memory that its maker has borrowed, and which it must [expire](Self::expire) in time.
+    pub(super) fn borrowing<T: Element>(view: VectorRef<'_, T>, writable: bool) -> Self {
+        let parts = view.parts();
+        Self { writable, ..Self::over(parts.view.region(), T::DTYPE, parts.queue, parts.layout.clone()) }
+    }
+
+    fn over(region: Region<'_>, dtype: Dtype, queue: &Queue, layout: Layout) -> Self {
+        let (storage, bytes) = (region.storage.clone(), region.range());
+        Self { root: Arc::default(), storage, bytes, dtype, queue: queue.clone(), layout, writable: true, loan: None }
+    }
+
+    fn alias(&self) -> Self {
+        let alias = Self::over(self.region(), self.dtype, &self.queue, self.layout.clone());
+        Self { root: self.root.clone(), writable: self.writable, ..alias }
+    }
+
+    pub(super) fn part(&self, start: usize, length: usize) -> Outcome<Self> {
+        let (end, len) = (start + length, self.len());
+        if end > len {
+            return fail(AMBIVEC_INVALID, format!("the range {start}..{end} does not lie within 0..{len}"));
+        }
+        let byte = |index| self.bytes.start + index * self.dtype.size();
+        Ok(Self { bytes: byte(start)..byte(end), layout: Layout::SERIAL, ..self.alias() })
+    }
+
+    /// Makes all later use an error, through any handle. Describes a view that was left open, if one was.
+    pub(super) fn expire(&self) -> Option<String> {
+        let mut state = self.root.0.lock();
+        state.expired = true;
+        state.claims.drain(..).next().map(|claim| claim.describe())
+    }
+
+    #[inline]
+    pub(super) fn region(&self) -> Region<'_> {
+        Region { storage: &self.storage, start: self.bytes.start, end: self.bytes.end }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub(super) fn may_go(&self) -> Outcome {
+        let state = self.root.0.lock();
+        if let Some(claim) = state.claims.iter().find(|claim| claim.handle == self.identity()) {
+            return fail(AMBIVEC_BUSY, format!("the vector is in use: {}", claim.describe()));
+        }
+        if self.loan.is_some() && Arc::strong_count(&self.root) > 1 {
+            return fail(AMBIVEC_BUSY, "the vector wraps the caller's memory: destroy its parts and aliases first");
+        }
+        Ok(())
+    }
+}
+
+fn zeros(queue: &Queue, dtype: Dtype, len: usize, layout: Layout) -> Outcome<CVector> {
+    Ok(CVector::owning(Buffer::zeros(queue.device(), len, dtype.size())?, dtype, queue, layout))
+}
+
+/// Makes a vector of zeros. Each side gets its memory when it is first used.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_create(
+    queue: In<CQueue>,
+    element: Type,
+    length: i64,
+    vector: Slot<CVector>,
+) -> Status {
+    call(|| {
+        vector.create(|| zeros(&queue.get("queue")?.0, element_type(element)?, size(length, "length")?, Layout::SERIAL))
+    })
+}
+
+/// Makes a vector of zeros with the type, length, queue and distribution of `like`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_create_like(like: In<CVector>, vector: Slot<CVector>) -> Status {
+    call(|| {
+        vector.create(|| {
+            let like = like.get("like")?;
+            zeros(&like.queue, like.dtype, like.len(), like.layout.clone())
+        })
+    })
+}
+
+/// Makes a handle to `length` entries of `whole` from `start` on, with no copy. Its reductions are over this rank
+/// alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_part(whole: In<CVector>, start: i64, length: i64, part: Slot<CVector>) -> Status {
+    call(|| {
+        part.create(|| whole.get("whole")?.part(size(start, "start")?, size(length, "length")?))
+    })
+}
+
+/// Makes another handle to the same entries, whose operations and device views use `queue`, or the vector's own
+/// queue if that is null.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_alias(vector: In<CVector>, queue: In<CQueue>, alias: Slot<CVector>) -> Status {
+    call(|| {
+        alias.create(|| {
+            let vector = vector.get("vector")?;
+            let queue = queue.optional("queue")?.map_or(&vector.queue, |queue| &queue.0).clone();
+            queue.device().expect_same(vector.queue.device(), crate::site::Origin::here("the alias"))?;
+            Ok(CVector { queue, ..vector.alias() })
+        })
+    })
+}
+
+/// Gives the vector's "length" on this rank, its "global_length" on all, its "element" type, or the global
+/// "first_index" of this rank's entries.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_query(vector: In<CVector>, name: Text, value: Out<i64>) -> Status {
+    call(|| {
+        let vector = vector.get("vector")?;
+        let facts = [
+            ("length", vector.len() as i64),
+            ("global_length", vector.layout.team().map_or(vector.len() as i64, |team| team.global_len() as i64)),
+            ("element", if vector.dtype == Dtype::F64 { AMBIVEC_F64 } else { AMBIVEC_F32 }.into()),
+            ("first_index", vector.layout.team().map_or(0, |team| team.first_index() as i64)),
+        ];
+        value.set(choose("name", name.get("name")?, &facts)?)
+    })
+}
+
+/// Frees the handle, unless a view through it is open. The library's memory lives on in parts and aliases, and
+/// until its queued work is done. The caller's memory goes back, as ambivec_vector_wrap says.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_destroy(vector: Slot<CVector>) -> Status {
+    call(|| vector.take(CVector::may_go)?.map_or(Ok(()), |vector| vector.end_loan(true)))
+}
