@@ -370,7 +370,7 @@ module ambivec
       integer(c_int32_t) :: ambivec_indices_destroy
     end function
     function ambivec_matrix_create(queue, element, rows, columns, index, base, &
-        row_starts, column_indices, values, matrix) bind(c)
+        row_starts, column_indices, values, options, matrix) bind(c)
       import
       type(c_ptr), value :: queue
       integer(c_int32_t), value :: element
@@ -381,6 +381,7 @@ module ambivec
       type(c_ptr), value :: row_starts
       type(c_ptr), value :: column_indices
       type(c_ptr), value :: values
+      type(c_ptr), value :: options
       type(c_ptr), intent(inout) :: matrix
       integer(c_int32_t) :: ambivec_matrix_create
     end function
@@ -453,6 +454,73 @@ module ambivec
       import
       type(c_ptr), intent(inout) :: solver
       integer(c_int32_t) :: ambivec_solver_destroy
+    end function
+    function ambivec_context_create_mpi(communicator, device, options, context) bind(c)
+      import
+      integer(c_int32_t), value :: communicator
+      character(kind=c_char), intent(in) :: device(*)
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: context
+      integer(c_int32_t) :: ambivec_context_create_mpi
+    end function
+    function ambivec_map_create(queue, communicator, owned, index, base, ghost_count, &
+        ghosts, options, map) bind(c)
+      import
+      type(c_ptr), value :: queue
+      integer(c_int32_t), value :: communicator
+      integer(c_int64_t), value :: owned
+      integer(c_int32_t), value :: index
+      integer(c_int32_t), value :: base
+      integer(c_int64_t), value :: ghost_count
+      type(c_ptr), value :: ghosts
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: map
+      integer(c_int32_t) :: ambivec_map_create
+    end function
+    function ambivec_map_owned(map, local, owned) bind(c)
+      import
+      type(c_ptr), value :: map
+      type(c_ptr), value :: local
+      type(c_ptr), intent(inout) :: owned
+      integer(c_int32_t) :: ambivec_map_owned
+    end function
+    function ambivec_map_forward(map, owned, ghosts, interior, data) bind(c)
+      import
+      type(c_ptr), value :: map
+      type(c_ptr), value :: owned
+      type(c_ptr), value :: ghosts
+      type(c_funptr), value :: interior
+      type(c_ptr), value :: data
+      integer(c_int32_t) :: ambivec_map_forward
+    end function
+    function ambivec_map_reverse(map, ghosts, owned, combine, interior, data) bind(c)
+      import
+      type(c_ptr), value :: map
+      type(c_ptr), value :: ghosts
+      type(c_ptr), value :: owned
+      integer(c_int32_t), value :: combine
+      type(c_funptr), value :: interior
+      type(c_ptr), value :: data
+      integer(c_int32_t) :: ambivec_map_reverse
+    end function
+    function ambivec_matrix_create_mpi(map, element, index, base, row_starts, column_indices, &
+        values, options, matrix) bind(c)
+      import
+      type(c_ptr), value :: map
+      integer(c_int32_t), value :: element
+      integer(c_int32_t), value :: index
+      integer(c_int32_t), value :: base
+      type(c_ptr), value :: row_starts
+      type(c_ptr), value :: column_indices
+      type(c_ptr), value :: values
+      type(c_ptr), value :: options
+      type(c_ptr), intent(inout) :: matrix
+      integer(c_int32_t) :: ambivec_matrix_create_mpi
+    end function
+    function ambivec_map_destroy(map) bind(c)
+      import
+      type(c_ptr), intent(inout) :: map
+      integer(c_int32_t) :: ambivec_map_destroy
     end function
     function ambivec_ledger_create(context, since, ledger) bind(c)
       import

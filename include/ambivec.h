@@ -365,10 +365,13 @@ typedef int32_t (*ambivec_apply)(void *data, const ambivec_queue *queue, const a
 /* Copies a matrix in compressed rows to the device. Row i has the entries from `row_starts[i]` up to
  * `row_starts[i + 1]`, in any order, and duplicates are summed. Both index arrays have the type `index` and count
  * from `base`, 0 or 1.
+ *
+ * Options: host_copy (0, 1) also keeps the matrix on the host, which the "amg" preconditioner needs.
  */
 ambivec_status ambivec_matrix_create(const ambivec_queue *queue, ambivec_type element, int64_t rows, int64_t columns,
                                      ambivec_type index, int32_t base, const void *row_starts,
-                                     const void *column_indices, const void *values, ambivec_operator **matrix);
+                                     const void *column_indices, const void *values, const ambivec_options *options,
+                                     ambivec_operator **matrix);
 
 /* Sets `diagonal` to the diagonal of a matrix. */
 ambivec_status ambivec_matrix_diagonal(const ambivec_operator *matrix, ambivec_vector *diagonal);
@@ -380,6 +383,7 @@ ambivec_status ambivec_operator_create(ambivec_type element, ambivec_apply apply
  *
  * "jacobi": absolute (0, 1) divides by the diagonal's absolute values, which MINRES needs.
  * "chebyshev": degree (1 to 100, by default 3).
+ * "amg": algebraic multigrid, for a matrix on one rank that has its host_copy.
  */
 ambivec_status ambivec_preconditioner_create(const char *kind, const ambivec_operator *a,
                                              const ambivec_vector *diagonal, const ambivec_options *options,
@@ -422,6 +426,61 @@ ambivec_status ambivec_solver_query(const ambivec_solver *solver, const char *na
 
 /* Frees the solver. */
 ambivec_status ambivec_solver_destroy(ambivec_solver **solver);
+
+/* ==== MPI
+ *
+ * These calls need a library installed with --mpi, and otherwise return AMBIVEC_UNAVAILABLE. A communicator is
+ * passed as its MPI_Fint, from MPI_Comm_c2f. The library works on duplicates of it, and neither starts nor ends MPI.
+ * After MPI_Finalize a collective call is an error, and destroying is quiet. All ranks make the collective calls,
+ * reductions and solves included, in the same order.
+ */
+
+/* Who owns which entries, and which of other ranks' entries each rank keeps copies of, as its ghosts. */
+typedef struct ambivec_map ambivec_map;
+
+/* Collective. As ambivec_context_create, except that the ranks of a node take its GPUs in turn and share its
+ * cores, unless `device` names a number or the options name the threads.
+ */
+ambivec_status ambivec_context_create_mpi(int32_t communicator, const char *device, const ambivec_options *options,
+                                          ambivec_context **context);
+
+/* Collective, and fails on all ranks or on none. Rank 0 owns the first `owned` entries, rank 1 the next, and so on.
+ * This rank's ghosts are the global entries `ghosts`, which have the type `index` and count from `base`, 0 or 1.
+ *
+ * Options: block_size, by which `owned` and `ghosts` count blocks of entries; route (in-place, staged, device).
+ */
+ambivec_status ambivec_map_create(const ambivec_queue *queue, int32_t communicator, int64_t owned, ambivec_type index,
+                                  int32_t base, int64_t ghost_count, const void *ghosts,
+                                  const ambivec_options *options, ambivec_map **map);
+
+/* Makes a handle to the first entries of `local`, as many as this rank owns, whose reductions span all ranks. A
+ * solver takes it as it is. `local` may go on with the ghosts, and ambivec_vector_part gives those.
+ */
+ambivec_status ambivec_map_owned(const ambivec_map *map, const ambivec_vector *local, ambivec_vector **owned);
+
+/* Collective. Sets the ghosts from their owners' entries. The host waits for the packing alone.
+ *
+ * If `interior` is not null it is called meanwhile, to queue work that needs no ghost. It may read `owned`.
+ */
+ambivec_status ambivec_map_forward(const ambivec_map *map, const ambivec_vector *owned, ambivec_vector *ghosts,
+                                   ambivec_body interior, void *data);
+
+/* Collective. Combines the ghosts into their owners' entries, and leaves them as they are.
+ *
+ * If `interior` is not null it is called meanwhile. It may change `owned`, and the ghosts are combined into that.
+ */
+ambivec_status ambivec_map_reverse(const ambivec_map *map, const ambivec_vector *ghosts, ambivec_vector *owned,
+                                   ambivec_combine combine, ambivec_body interior, void *data);
+
+/* Collective. As ambivec_matrix_create, for a square matrix with a row for each entry that the map gives this rank,
+ * and with global column indices. It applies to owned entries, and finds and exchanges its own ghosts.
+ */
+ambivec_status ambivec_matrix_create_mpi(const ambivec_map *map, ambivec_type element, ambivec_type index,
+                                         int32_t base, const void *row_starts, const void *column_indices,
+                                         const void *values, const ambivec_options *options, ambivec_operator **matrix);
+
+/* Frees the handle. The distribution lives on in its vectors and matrices. */
+ambivec_status ambivec_map_destroy(ambivec_map **map);
 
 /* ==== The ledger */
 
@@ -519,6 +578,13 @@ ambivec_status ambivec_strict(ambivec_body body, void *data);
 #define ambivec_solve(...) AMBIVEC_HERE(ambivec_solve(__VA_ARGS__))
 #define ambivec_solver_query(...) AMBIVEC_HERE(ambivec_solver_query(__VA_ARGS__))
 #define ambivec_solver_destroy(...) AMBIVEC_HERE(ambivec_solver_destroy(__VA_ARGS__))
+#define ambivec_context_create_mpi(...) AMBIVEC_HERE(ambivec_context_create_mpi(__VA_ARGS__))
+#define ambivec_map_create(...) AMBIVEC_HERE(ambivec_map_create(__VA_ARGS__))
+#define ambivec_map_owned(...) AMBIVEC_HERE(ambivec_map_owned(__VA_ARGS__))
+#define ambivec_map_forward(...) AMBIVEC_HERE(ambivec_map_forward(__VA_ARGS__))
+#define ambivec_map_reverse(...) AMBIVEC_HERE(ambivec_map_reverse(__VA_ARGS__))
+#define ambivec_matrix_create_mpi(...) AMBIVEC_HERE(ambivec_matrix_create_mpi(__VA_ARGS__))
+#define ambivec_map_destroy(...) AMBIVEC_HERE(ambivec_map_destroy(__VA_ARGS__))
 #define ambivec_ledger_create(...) AMBIVEC_HERE(ambivec_ledger_create(__VA_ARGS__))
 #define ambivec_ledger_query(...) AMBIVEC_HERE(ambivec_ledger_query(__VA_ARGS__))
 #define ambivec_ledger_entry(...) AMBIVEC_HERE(ambivec_ledger_entry(__VA_ARGS__))

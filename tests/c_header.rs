@@ -7,8 +7,19 @@ use std::{collections::BTreeSet, env, fmt::Write, fs, path::PathBuf};
 
 /// The files with exported items, in the header's order.
 const SECTIONS: &[&str] = &[
-    "status", "options", "context", "vector", "view", "loan", "arithmetic", "formula", "indices", "operator", "solver",
-    "halo", "ledger",
+    "status",
+    "options",
+    "context",
+    "vector",
+    "view",
+    "loan",
+    "arithmetic",
+    "formula",
+    "indices",
+    "operator",
+    "solver",
+    "halo",
+    "ledger",
 ];
 
 const PREAMBLE: &str = "\
@@ -155,7 +166,9 @@ fn header(items: &[(String, Item)]) -> Result<String, std::fmt::Error> {
             Item::Handle(name) => format!("typedef struct {0} {0};\n", c_name(name)),
             Item::Integer(name) => format!("typedef int32_t {};\n", c_name(name)),
             Item::Constant(name, value) => format!("#define {name} {value}\n"),
-            Item::Callback(signature) => c_declaration("typedef ", &format!("(*{})", c_name(&signature.name)), signature),
+            Item::Callback(signature) => {
+                c_declaration("typedef ", &format!("(*{})", c_name(&signature.name)), signature)
+            }
             Item::Function(signature) => c_declaration("", &signature.name, signature),
         };
         write!(out, "{}{docs}{code}", if let Item::Constant(..) = item { "" } else { "\n" })?;

@@ -50,15 +50,15 @@ pub(super) fn builder(device: &Text, options: &In<COptions>) -> Outcome<ContextB
 
 impl CContext {
     pub(super) fn new(context: Context) -> Self {
-            let info = context.info();
-            let placement = PLACEMENTS.iter().find(|entry| entry.1 == Some(info.placement)).map_or("", |entry| entry.0);
-            let facts = [
-                ("device", c_string(context.device())),
-                ("name", c_string(info.name)),
-                ("placement", c_string(placement)),
-                ("placement_reason", c_string(info.placement_reason)),
-                ("fallback_reason", c_string(context.fallback_reason().unwrap_or_default())),
-            ];
+        let info = context.info();
+        let placement = PLACEMENTS.iter().find(|entry| entry.1 == Some(info.placement)).map_or("", |entry| entry.0);
+        let facts = [
+            ("device", c_string(context.device())),
+            ("name", c_string(info.name)),
+            ("placement", c_string(placement)),
+            ("placement_reason", c_string(info.placement_reason)),
+            ("fallback_reason", c_string(context.fallback_reason().unwrap_or_default())),
+        ];
         Self { queue: Handle::lent(CQueue(context.queue().clone())), context, facts }
     }
 }

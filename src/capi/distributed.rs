@@ -71,7 +71,13 @@ pub(super) fn forward(map: &CMap, owned: &CVector, ghosts: &CVector, (body, data
     })?)
 }
 
-pub(super) fn reverse(map: &CMap, ghosts: &CVector, owned: &CVector, combine: Combine, (body, data): Interior) -> Outcome {
+pub(super) fn reverse(
+    map: &CMap,
+    ghosts: &CVector,
+    owned: &CVector,
+    combine: Combine,
+    (body, data): Interior,
+) -> Outcome {
     let how = if adds(combine)? { dist::Combine::Add } else { dist::Combine::Insert };
     let (map, mut owned) = (map.map.clone(), owned.write("owned")?);
     let (ghosts, loan) = (owned.0.vector.operand(ghosts, "ghosts")?, owned.0.reborrow());

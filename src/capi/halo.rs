@@ -17,7 +17,7 @@ use super::{
     indices::{Combine, Numbering},
     operator::COperator,
     options::COptions,
-    status::{AMBIVEC_UNAVAILABLE, Status, call, fail},
+    status::{Status, call},
     vector::{CVector, Type},
 };
 
@@ -37,7 +37,10 @@ macro_rules! with_mpi {
 #[cfg(not(feature = "mpi"))]
 macro_rules! with_mpi {
     ($body:expr) => {
-        fail(AMBIVEC_UNAVAILABLE, "this library was built without MPI: install it with --mpi")
+        super::status::fail(
+            super::status::AMBIVEC_UNAVAILABLE,
+            "this library was built without MPI: install it with --mpi",
+        )
     };
 }
 
@@ -96,7 +99,9 @@ pub extern "C" fn ambivec_map_forward(
     interior: Body,
     data: *mut c_void,
 ) -> Status {
-    call(|| with_mpi!(distributed::forward(map.get("map")?, owned.get("owned")?, ghosts.get("ghosts")?, (interior, data))))
+    call(|| {
+        with_mpi!(distributed::forward(map.get("map")?, owned.get("owned")?, ghosts.get("ghosts")?, (interior, data)))
+    })
 }
 
 /// Collective. Combines the ghosts into their owners' entries, and leaves them as they are.

@@ -78,7 +78,7 @@ impl CVector {
         match (refresh, on_host) {
             (false, _) => Ok(()),
             (true, true) => view.host().map(drop),
-            (true, false) => view.prefetch_device(),
+            (true, false) => view.prefetch_device().map(drop),
         }
     }
 }

@@ -209,7 +209,12 @@ fn precondition<T: Element>(
         Kind::Jacobi => Typed::plain(jacobi(Settings::read(options, |settings| settings.flag("absolute"))?)?),
         Kind::Multigrid => match Settings::read(options, |_| Ok(a.host_copy.as_deref()))? {
             Some((context, matrix)) => Typed::plain(Multigrid::new(context, matrix)?),
-            None => return fail(AMBIVEC_INVALID, "amg needs a matrix from ambivec_matrix_create with the option host_copy"),
+            None => {
+                return fail(
+                    AMBIVEC_INVALID,
+                    "amg needs a matrix from ambivec_matrix_create with the option host_copy",
+                );
+            }
         },
         Kind::Chebyshev => {
             let degree = Settings::read(options, |settings| settings.value("degree"))?;
@@ -234,7 +239,11 @@ pub extern "C" fn ambivec_preconditioner_create(
 ) -> Status {
     call(|| {
         preconditioner.create(|| {
-            let kind = choose("kind", kind.get("kind")?, &[("jacobi", Kind::Jacobi), ("chebyshev", Kind::Chebyshev), ("amg", Kind::Multigrid)])?;
+            let kind = choose(
+                "kind",
+                kind.get("kind")?,
+                &[("jacobi", Kind::Jacobi), ("chebyshev", Kind::Chebyshev), ("amg", Kind::Multigrid)],
+            )?;
             let (a, diagonal) = (a.get("a")?, diagonal.optional("diagonal")?);
             typed!(diagonal.map_or(a.dtype, |diagonal| diagonal.dtype), T => {
                 precondition::<T>(kind, a.typed("a")?, diagonal, &options).map(Typed::erase)

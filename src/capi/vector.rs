@@ -142,9 +142,7 @@ pub extern "C" fn ambivec_vector_create_like(like: In<CVector>, vector: Slot<CVe
 /// alone.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_vector_part(whole: In<CVector>, start: i64, length: i64, part: Slot<CVector>) -> Status {
-    call(|| {
-        part.create(|| whole.get("whole")?.part(size(start, "start")?, size(length, "length")?))
-    })
+    call(|| part.create(|| whole.get("whole")?.part(size(start, "start")?, size(length, "length")?)))
 }
 
 /// Makes another handle to the same entries, whose operations and device views use `queue`, or the vector's own

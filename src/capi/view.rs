@@ -125,8 +125,8 @@ pub extern "C" fn ambivec_vector_prefetch(vector: In<CVector>, side: Side) -> St
     call(|| {
         let held = vector.get("vector")?.read("vector")?;
         Ok(typed!(held.vector.dtype, T => match side_of(side)? {
-            coherence::Side::Host => held.view::<T>().prefetch_host(),
-            coherence::Side::Device => held.view::<T>().prefetch_device(),
+            coherence::Side::Host => held.view::<T>().prefetch_host().map(drop),
+            coherence::Side::Device => held.view::<T>().prefetch_device().map(drop),
         })?)
     })
 }
@@ -143,7 +143,7 @@ pub extern "C" fn ambivec_vector_wait(vector: In<CVector>, side: Side) -> Status
                 return Ok(view.host().map(drop)?);
             }
             view.interrupt(Mode::Read, Cut::Host, origin)?;
-            view.prefetch_device()?;
+            view.prefetch_device().map(drop)?;
         });
         Ok(held.vector.region().wait_for_device_writer(origin)?)
     })
