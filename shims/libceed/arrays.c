@@ -117,8 +117,9 @@ static int drop_array(Vector *v, CeedMemType type) {
   bool owned = v->owned[type];
   v->array[type] = NULL;
   v->owned[type] = false;
-  if (!owned) return CEED_ERROR_SUCCESS;
-  return type == CEED_MEM_HOST ? CeedFree(&array) : free_device_array(v, array);
+  if (owned && type == CEED_MEM_DEVICE) return free_device_array(v, array);
+  if (owned) free(array);
+  return CEED_ERROR_SUCCESS;
 }
 
 static int get(CeedVector vec, CeedMemType type, ambivec_access access, CeedScalar **array) {
@@ -239,18 +240,19 @@ static int destroy(CeedVector vec) {
   TRY(v->ceed, ambivec_vector_destroy(&v->vector));
   TRY(v->ceed, ambivec_vector_destroy(&v->shape));
   backend_release(v->backend);
-  return CeedFree(&v);
+  free(v);
+  return CEED_ERROR_SUCCESS;
 }
 
 int vector_create(CeedSize length, CeedVector vec) {
   Ceed reference;
   Backend *backend = NULL;
-  Vector *v;
   CeedCallBackend(CeedVectorGetCeed(vec, &reference));
   const Ceed ceed = reference;
   RELEASE(reference);
   CeedCallBackend(backend_find(ceed, &backend));
-  CeedCallBackend(CeedCalloc(1, &v));
+  Vector *v = malloc(sizeof *v);
+  CeedCheck(v, ceed, CEED_ERROR_MAJOR, "out of memory");
   *v = (Vector){.ceed = ceed, .backend = backend, .length = length};
   backend->references++;
   backend->vectors_made++;

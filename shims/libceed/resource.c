@@ -57,9 +57,10 @@ static int read_settings(Ceed ceed, char *list, ambivec_options *options, const 
 }
 
 static int open_with(Ceed ceed, char *list, ambivec_options *options, Backend *backend, char *resource) {
-  const char *device = getenv("AMBIVEC_DEVICE"), *delegate = NULL;
+  const char *device = getenv("AMBIVEC_DEVICE"), *delegate = getenv("AMBIVEC_CEED_DELEGATE");
   char gpu[32];
   CeedCallBackend(read_settings(ceed, list, options, &device, &delegate));
+  if (delegate && !*delegate) delegate = NULL;
   CeedCheck(!delegate || !starts_with(delegate, "/ambivec"), ceed, CEED_ERROR_BACKEND, "/ambivec cannot delegate to itself");
   const Vendor *vendor = vendor_for(delegate);
   if (!device || !*device || !strcmp(device, "auto")) {

@@ -141,6 +141,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// lives: `Pinned` stands for any host memory) or goes out of use (`None`).
     fn foreign_memory(&self, _at: Address, _bytes: usize, _memory: Option<Memory>) {}
 
+    /// As `foreign_memory` with `None`, for memory whose owner gets it back in a stream, with no host wait.
+    fn foreign_memory_released(&self, _at: Address, _bytes: usize) {}
+
     /// Whether this device's streams can copy straight from the memory of `other`, and the streams of both
     /// can wait for each other's events. The first call sets that up.
     fn reaches(&self, _other: &dyn Backend) -> Result<bool> {

@@ -295,7 +295,10 @@ impl Storage {
             }),
             None => ledger::expected(|| own.lanes.wait(&pending, origin)).map(|()| Stamp { lane: 0, number: 0 }),
         };
-        own.backend.foreign_memory(at, self.bytes, None);
+        match lane {
+            Some(_) => own.backend.foreign_memory_released(at, self.bytes),
+            None => own.backend.foreign_memory(at, self.bytes, None),
+        }
         if side == Side::Device {
             own.adopted.0.lock().remove(&at);
         }

@@ -288,14 +288,15 @@ impl Device {
         self.engine.try_lock().map_or(Ok(()), |engine| self.advance(&engine, goal, steps)).map(|()| false)
     }
 
-    /// Takes foreign memory out of use. A failure is kept for the next call that can return it.
-    pub fn unregister(&self, at: Address, bytes: usize) {
+    /// Takes foreign memory out of use: idle, if it goes back `to_host`. A failure is kept for the next call that
+    /// can return it.
+    pub fn unregister(&self, at: Address, bytes: usize, to_host: bool) {
         let mut state = self.state();
         let outcome = state.memory.unregister(at, bytes).and_then(|gone| {
             let mut touches = gone.iter().map(|range| Touch { at: range.start, bytes: range.len(), write: true });
             match touches.find_map(|touch| state.order.history.rival(touch, &state.order.host)) {
-                Some(rival) => Err(state.race(rival, "that memory goes back to its owner")),
-                None => Ok(()),
+                Some(rival) if to_host => Err(state.race(rival, "that memory goes back to its owner")),
+                _ => Ok(()),
             }
         });
         if let Err(error) = outcome {

@@ -172,8 +172,12 @@ impl Backend for Sim {
     fn foreign_memory(&self, at: Address, bytes: usize, memory: Option<Memory>) {
         match memory {
             Some(memory) => self.device.state().memory.register(at, bytes, memory),
-            None => self.device.unregister(at, bytes),
+            None => self.device.unregister(at, bytes, true),
         }
+    }
+
+    fn foreign_memory_released(&self, at: Address, bytes: usize) {
+        self.device.unregister(at, bytes, false);
     }
 
     fn poisons(&self) -> bool {
