@@ -12,15 +12,21 @@ struct alignas(8) AvBand {
 // product is bound by how many loads are in flight. A missing entry becomes -0 * 0, which changes no sum.
 
 template <class T> AV_INLINE T av_diagonal_row(const AvBand* headers, u32 bands, const T* values, const T* x, u32 lane) {
+    const u32* offsets = (const u32*)(headers + bands);
     T sum = 0;
 #pragma unroll 1
-    for (u32 first = 0; first < bands; first += AV_BANDS, headers += AV_BANDS, values += AV_BANDS * 32) {
+    for (u32 first = 0; first < bands; first += AV_BANDS, headers += AV_BANDS, offsets += AV_BANDS) {
         T a[AV_BANDS], b[AV_BANDS];
 #pragma unroll
         for (u32 k = 0; k < AV_BANDS; ++k) {
             const AvBand band = first + k < bands ? headers[k] : AvBand{0, 0};
             const bool present = band.mask >> lane & 1;
-            a[k] = present ? av_stream(values + k * 32 + lane) : -(T)0;
+            const u32 offset = first + k < bands ? offsets[k] : 0;
+#if AV_DS
+            a[k] = present ? av_stream(values + (offset + lane)) : -(T)0;
+#else
+            a[k] = present ? values[offset + lane] : -(T)0;
+#endif
             b[k] = present ? x[band.base + lane] : (T)0;
         }
 #pragma unroll

@@ -183,11 +183,17 @@ pub(super) fn indexed(context: &Context, _: u64) -> Result<Finding> {
 
 pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
     type Pattern = fn(&mut Rng, usize, usize) -> Vec<usize>;
-    let patterns: [(&str, usize, usize, Pattern); 5] = [
+    let banded: Pattern = |_, row, width| {
+        [40, 17, 1, 0]
+            .iter()
+            .flat_map(|d| [row.wrapping_sub(*d), row + d])
+            .filter(|c| *c < width && (c + row) % 19 > 0)
+            .collect()
+    };
+    let patterns: [(&str, usize, usize, Pattern); 6] = [
         ("no entries", 40, 0, |_, _, _| Vec::new()),
-        ("banded", 300, 300, |_, row, width| {
-            [17, 1, 0].iter().flat_map(|d| [row.wrapping_sub(*d), row + d]).filter(|c| *c < width).collect()
-        }),
+        ("banded", 300, 300, banded),
+        ("symmetric", 1001, 1001, banded),
         ("ragged", 333, 900, |rng, _, width| (0..rng.usize(..40)).map(|_| rng.usize(..width)).collect()),
         ("far columns", 70, 150_000, |rng, _, width| (0..rng.usize(..12)).map(|_| rng.usize(..width)).collect()),
         ("long rows", 100, 9000, |rng, row, width| {
@@ -205,6 +211,9 @@ pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
                     .zip(eighths::<f64>(&mut rng, columns.len()))
                     .map(|(column, value)| (row, *column, value)),
             );
+        }
+        if name == "symmetric" {
+            triplets.iter_mut().for_each(|(row, column, value)| *value = (*row * *column % 23) as f64);
         }
         let (mut x, mut wanted) = (eighths::<f64>(&mut rng, width), vec![0.0; rows]);
         // Only the rows that name this column may see it.

@@ -18,7 +18,8 @@ const LONG_ROW: usize = 64;
 /// A sparse matrix on a context's device, with a fixed pattern.
 ///
 /// Each 32 rows take the layout that suits them: no column indices where they lie along diagonals, 16-bit
-/// ones where columns are near, and no padding for ragged rows. Each row is summed in column order.
+/// ones where columns are near, and no padding for ragged rows. A symmetric matrix on a grid
+/// keeps half its values. Each row is summed in column order.
 ///
 /// ```
 /// # fn main() -> ambivec::Result<()> {
@@ -41,12 +42,24 @@ pub struct SparseMatrix<T> {
     refilled_diagonal: Option<Vector<T>>,
 }
 
+/// Whether a matrix's values will be set again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Values {
+    Fixed,
+    Refilled,
+}
+
 impl<T: Element> SparseMatrix<T> {
     /// Puts a host matrix on the device.
     #[track_caller]
     pub fn new(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
+        Self::from_host(context, matrix, Values::Fixed)
+    }
+
+    #[track_caller]
+    pub(super) fn from_host(context: &Context, matrix: &CsrMatrix<T>, values: Values) -> Result<Self> {
         let diagonal_entry = |row: usize| matrix.entry(row, row);
-        let built = Self::from_rows(context, matrix.rows(), matrix.columns(), &|row| matrix.row_slices(row))?;
+        let built = Self::build(context, matrix.rows(), matrix.columns(), &|row| matrix.row_slices(row), values)?;
         Ok(Self { diagonal: (0..matrix.rows().min(matrix.columns())).map(diagonal_entry).collect(), ..built })
     }
 
@@ -77,13 +90,20 @@ impl<T: Element> SparseMatrix<T> {
     /// A matrix without a diagonal. Every column index must be below `columns`.
     #[track_caller]
     pub(crate) fn from_rows(context: &Context, rows: usize, columns: usize, row: Rows<'_, '_, T>) -> Result<Self> {
+        Self::build(context, rows, columns, row, Values::Fixed)
+    }
+
+    #[track_caller]
+    fn build(context: &Context, rows: usize, columns: usize, row: Rows<'_, '_, T>, values: Values) -> Result<Self> {
         let nonzeros: usize = (0..rows).map(|index| row(index).0.len()).sum();
         let longest = match context.queue().lane() {
             Some(_) if !context.is_reproducible() => (4 * nonzeros / rows.max(1)).clamp(LONG_ROW, LONGEST_ROW),
             _ => LONGEST_ROW,
         };
         let long: Vec<usize> = (0..rows).filter(|&index| row(index).0.len() > longest).collect();
-        let short = Stored::new(context.queue(), rows, &|index| {
+        let store = if values == Values::Fixed && rows == columns { Stored::sharing } else { Stored::new };
+        let _attributed = Site::caller().attribute();
+        let short = store(context.queue(), rows, &|index| {
             Some(row(index)).filter(|row| row.0.len() <= longest).unwrap_or_default()
         })?;
         let long =

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CsrMatrix, SparseMatrix};
+use super::{CsrMatrix, SparseMatrix, matrix::Values};
 use crate::{Context, Element, IndexSet, Readable, Result, Vector, VectorBase};
 
 /// A sparse matrix that is summed on the device from triplets whose places stay and whose values change.
@@ -41,7 +41,7 @@ impl<T: Element> Assembly<T> {
         let zero = pattern.nonzeros();
         let slot = |i: usize, j: usize| pattern.position(i, j).unwrap_or(zero);
         let targets: Vec<usize> = places.iter().map(|&(i, j)| slot(i, j)).collect();
-        let mut matrix = SparseMatrix::new(context, &pattern)?;
+        let mut matrix = SparseMatrix::from_host(context, &pattern, Values::Refilled)?;
         let mut sources = Vec::new();
         for slots in matrix.slots(&slot, zero)? {
             sources.push(IndexSet::new(context, &slots, zero + 1)?);

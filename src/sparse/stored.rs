@@ -21,7 +21,21 @@ pub(super) struct Stored<T> {
 impl<T: Element> Stored<T> {
     #[track_caller]
     pub fn new(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
-        let (origin, (pattern, values)) = (Origin::here("sparse matrix"), sliced::encode(rows, row)?);
+        Self::encoded(queue, rows, sliced::encode(rows, row)?)
+    }
+
+    /// A square matrix whose values will not change, so that mirrored entries can share one.
+    #[track_caller]
+    pub fn sharing(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
+        match sliced::encode_symmetric(rows, row)?.filter(|_| std::env::var_os("AV_FULL").is_none()) {
+            Some(half) => Self::encoded(queue, rows, half),
+            None => Self::new(queue, rows, row),
+        }
+    }
+
+    #[track_caller]
+    fn encoded(queue: &Queue, rows: usize, (pattern, values): (Vec<u32>, Vec<T>)) -> Result<Self> {
+        let origin = Origin::here("sparse matrix");
         let pattern = Buffer::taking(queue.device(), pattern, origin)?;
         Ok(Self { rows, pattern, values: Vector::from_buffer(Buffer::taking(queue.device(), values, origin)?, queue) })
     }

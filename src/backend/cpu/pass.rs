@@ -57,11 +57,11 @@ impl Sweep<'_> {
         let len = self.words.count(self.pass.len);
         let matrix = self.pass.nodes.iter().find_map(|node| match *node {
             // SAFETY: the launch has this pattern.
-            Node::Product { pattern, values, .. } => Some((unsafe { self.words.array(pattern) }, values)),
+            Node::Product { pattern, .. } => Some(unsafe { self.words.array(pattern) }),
             _ => None,
         });
-        let Some((pattern, values)) = matrix else { return range_of(len, parts, part) };
-        let cut = |part| sliced::balanced_cut(pattern, len, self.words.count(values.len), parts, part);
+        let Some(pattern) = matrix else { return range_of(len, parts, part) };
+        let cut = |part| sliced::balanced_cut(pattern, len, parts, part);
         cut(part)..cut(part + 1)
     }
 

@@ -26,6 +26,8 @@ pub(super) enum Prefetch {
     /// The next region, in four streams. One core draws a fifth more from memory this way than in one
     /// stream, but loses as much on an array that is in a cache already.
     Far,
+    /// A few bands ahead along one of many diagonals, each of which is a stream of its own.
+    Along,
 }
 
 impl Prefetch {
@@ -43,6 +45,7 @@ impl Prefetch {
         let (at, offset) = (at.addr(), at.addr() % REGION);
         match self {
             Self::Near => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 2048 + line * LINE)),
+            Self::Along => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<false>(at + 1024 + line * LINE)),
             Self::Far => {
                 for stream in 0..4 {
                     fetch::<false>(at - offset + REGION + stream * QUARTER + (offset / 4 + stream * STAGGER) % QUARTER);

@@ -53,7 +53,7 @@ impl<T: Real> WithSimd for Product<'_, T> {
             unsafe {
                 let values = self.values.as_ptr().add(slice.values);
                 match slice.kind {
-                    DIAGONAL => diagonal(simd, prefetch, slice.bands, values, self.x, sums),
+                    DIAGONAL => diagonal(simd, prefetch, &slice, values, self.x, sums),
                     NARROW => packed::<S, T, u16>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                     _ => packed::<S, T, u32>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                 }
@@ -74,12 +74,12 @@ fn spill<S: Simd, T: Real>(sums: &Sums<T, S>, out: &mut Rows<T>) {
 }
 
 /// # Safety
-/// `values` holds `LANES` entries for each band.
+/// `values` holds `LANES` entries from each band's offset on.
 #[inline(always)]
 unsafe fn diagonal<S: Simd, T: Real>(
     simd: S,
     prefetch: Prefetch,
-    bands: &[[u32; 2]],
+    slice: &Slice<'_>,
     values: *const T,
     x: &[T],
     out: &mut Rows<T>,
@@ -88,8 +88,10 @@ unsafe fn diagonal<S: Simd, T: Real>(
     let mut sums: Sums<T, S> = [T::splat(simd, T::default()); LANES];
     // An unused lane's value is +0. Times this it adds -0, which changes no sum, not even a zero's sign.
     let neutral = T::splat(simd, T::narrow(-0.0));
+    // Only the bands of a symmetric matrix do not start with the slice's values and follow each other.
+    let prefetch = if slice.columns.first() == Some(&0) { prefetch } else { Prefetch::Along };
     let mut edge = [T::default(); LANES];
-    for (band, &[base, mask]) in bands.iter().enumerate() {
+    for (&[base, mask], &offset) in slice.bands.iter().zip(slice.columns) {
         let window = match x.get(base as usize..base as usize + LANES) {
             Some(window) => window.as_ptr(),
             None => {
@@ -101,7 +103,7 @@ unsafe fn diagonal<S: Simd, T: Real>(
         };
         // SAFETY: the band's values and the window both have `LANES` entries.
         unsafe {
-            let values = values.add(band * LANES);
+            let values = values.add(offset as usize);
             prefetch.band(values);
             if mask == u32::MAX {
                 for (k, sum) in sums[..LANES / lanes].iter_mut().enumerate() {

@@ -31,15 +31,15 @@ impl Shape {
             return packed;
         }
         // Counting no further than pays keeps the time linear.
-        let too_many = (4 * packed.words() + values * value_bytes).div_ceil(8 + LANES * value_bytes);
+        let too_many = (4 * packed.words() + values * value_bytes).div_ceil(12 + LANES * value_bytes);
         let bands = diagonals(*columns).take(too_many).count();
         if bands < too_many { Self { kind: DIAGONAL, bands, values: bands * LANES } } else { packed }
     }
 
-    /// The words of its band headers and columns, in whole pairs.
+    /// The words of its band headers, and of its columns or offsets, in whole pairs.
     fn words(&self) -> usize {
         let column_pairs = match self.kind {
-            DIAGONAL => 0,
+            DIAGONAL => self.bands.div_ceil(2),
             NARROW => self.values.div_ceil(4),
             _ => self.values.div_ceil(2),
         };
@@ -58,7 +58,7 @@ fn span(columns: &Columns<'_>, band: usize) -> (u32, u32) {
 }
 
 /// The base and the mask of each diagonal that ascending rows touch, from left to right.
-fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]> {
+pub(super) fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]> {
     std::iter::from_fn(move || {
         let mut bases = [i64::MAX; LANES];
         for (lane, (base, row)) in (0..).zip(bases.iter_mut().zip(&rest)) {
@@ -74,7 +74,7 @@ fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]> {
     })
 }
 
-fn reserve<T>(len: usize) -> Result<Vec<T>> {
+pub(super) fn reserve<T>(len: usize) -> Result<Vec<T>> {
     let mut entries = Vec::new();
     entries.try_reserve_exact(len).map_err(|_| {
         let bytes = len.saturating_mul(size_of::<T>());
@@ -99,6 +99,7 @@ fn append<T: Element>(
                 _ => T::default(),
             }));
         }
+        pattern.extend((0..shape.bands.next_multiple_of(2)).map(|band| (band * LANES) as u32));
         return;
     }
     let start = pattern.len();
@@ -119,18 +120,25 @@ fn append<T: Element>(
     }
 }
 
+/// The columns and the values of the rows of slice `index`.
+pub(super) fn slice_at<'a, T>(
+    rows: usize,
+    index: usize,
+    row: impl Fn(usize) -> (&'a [u32], &'a [T]),
+) -> (Columns<'a>, [&'a [T]; LANES]) {
+    let (mut columns, mut entries) = ([&[][..]; LANES], [&[][..]; LANES]);
+    for lane in 0..LANES.min(rows - index * LANES) {
+        (columns[lane], entries[lane]) = row(index * LANES + lane);
+    }
+    (columns, entries)
+}
+
 /// The pattern and the values of a matrix. `row` gives the columns of a row, and as many values.
 pub(crate) fn encode<'a, T: Element>(
     rows: usize,
     row: impl Fn(usize) -> (&'a [u32], &'a [T]),
 ) -> Result<(Vec<u32>, Vec<T>)> {
-    let slice = |index: usize| {
-        let (mut columns, mut entries) = ([&[][..]; LANES], [&[][..]; LANES]);
-        for lane in 0..LANES.min(rows - index * LANES) {
-            (columns[lane], entries[lane]) = row(index * LANES + lane);
-        }
-        (columns, entries)
-    };
+    let slice = |index: usize| slice_at(rows, index, &row);
     let addressable = |words: usize| {
         u32::try_from(words / 2)
             .map_err(|_| Error::invalid("the sparse matrix needs over 32 GiB of indices; spread it over more ranks"))
@@ -142,8 +150,8 @@ pub(crate) fn encode<'a, T: Element>(
     let mut shapes = reserve(slices)?;
     for index in 0..slices {
         let (columns, _) = slice(index);
-        if let Some(row) = columns.iter().find(|row| row.len() >= 1 << 29) {
-            return Err(Error::invalid(format!("a row of {} entries is past the limit of 2^29", row.len())));
+        if let Some(row) = columns.iter().find(|row| row.len() >= 1 << 26) {
+            return Err(Error::invalid(format!("a row of {} entries is past the limit of 2^26", row.len())));
         }
         let shape = Shape::of(&columns, size_of::<T>());
         words += shape.words();
@@ -230,8 +238,8 @@ pub(crate) mod tests {
     fn cuts_share_out_entries_rather_than_rows() {
         let (columns, entries): (Vec<u32>, _) = ((0..200).collect(), [1.0; 200]);
         let len = |row| if row < 128 { 200 } else { 0 };
-        let (pattern, values) = encode(1000, |row| (&columns[..len(row)], &entries[..len(row)])).unwrap();
-        assert_eq!([0, 1, 2].map(|part| balanced_cut(&pattern, 1000, values.len(), 2, part)), [0, 96, 1000]);
+        let (pattern, _) = encode(1000, |row| (&columns[..len(row)], &entries[..len(row)])).unwrap();
+        assert_eq!([0, 1, 2].map(|part| balanced_cut(&pattern, 1000, 2, part)), [0, 96, 1000]);
     }
 
     #[test]

@@ -17,18 +17,22 @@
 //!
 //! | kind | its value | its column |
 //! |---|---|---|
-//! | [`DIAGONAL`] | 32 to a band, unused lanes zero | `base + lane`, wrapping |
+//! | [`DIAGONAL`] | 32 in a row, unused lanes zero, from the band's *offset* on | `base + lane`, wrapping |
 //! | [`NARROW`] | packed: band by band, lane by lane, no gaps | `base` plus a `u16` |
 //! | [`WIDE`] | packed | a `u32`; `base` is zero |
 //!
-//! The `u16`s or `u32`s follow the slice's last header, packed as the values are. An unused lane is
+//! After the slice's last header come the `u16`s or `u32`s, packed as the values are; or else a `u32`
+//! offset for each band, counted from where the slice's values start. Bands may share values, as those of
+//! a [`symmetric`] matrix do. An unused lane is
 //! never multiplied, so a NaN in `x` reaches only the rows that name its column.
 
 mod encode;
+mod symmetric;
 
 pub(crate) use encode::encode;
 #[cfg(test)]
 pub(crate) use encode::tests::random_columns;
+pub(crate) use symmetric::encode_symmetric;
 
 /// Rows in a slice.
 pub(crate) const LANES: usize = 32;
@@ -44,7 +48,7 @@ pub(crate) struct Slice<'a> {
     pub kind: u32,
     /// The base and the mask of each band.
     pub bands: &'a [[u32; 2]],
-    /// The rest of the pattern, which for a packed kind starts with the slice's columns.
+    /// The rest of the pattern, which starts with the slice's columns or its bands' offsets.
     pub columns: &'a [u32],
     /// Where the slice's values start.
     pub values: usize,
@@ -60,12 +64,13 @@ impl<'a> Slice<'a> {
     }
 }
 
-/// The first row of `part`, when a matrix with this many stored values is cut into `parts` of about equal
+/// The first row of `part`, when a matrix is cut into `parts` of about equal
 /// work. It starts a slice, or is `rows`.
-pub(crate) fn balanced_cut(pattern: &[u32], rows: usize, values: usize, parts: usize, part: usize) -> usize {
+pub(crate) fn balanced_cut(pattern: &[u32], rows: usize, parts: usize, part: usize) -> usize {
     /// A row costs about as much as this many entries, with the vector work that goes with it.
     const ROW: usize = 4;
     let (mut low, mut high) = (0, rows.div_ceil(LANES));
+    let values = high.checked_sub(1).map_or(0, |last| Slice::at(pattern, last).values);
     let goal = (values + ROW * LANES * high).div_ceil(parts) * part;
     while low < high {
         let middle = low.midpoint(high);
@@ -85,19 +90,18 @@ pub(crate) fn each_entry(pattern: &[u32], rows: usize, mut visit: impl FnMut(usi
         let narrow: &[u16] = bytemuck::cast_slice(slice.columns);
         let used = slice.bands.iter().fold(0, |used, [_, mask]| used | mask);
         for lane in (0..LANES as u32).filter(|lane| used >> lane & 1 == 1) {
-            let mut band_start = 0;
-            for &[base, mask] in slice.bands {
-                let stored = if slice.kind == DIAGONAL { u32::MAX } else { mask };
+            let mut passed = 0;
+            for (band, &[base, mask]) in slice.bands.iter().enumerate() {
                 if mask >> lane & 1 == 1 {
-                    let at = band_start + (stored & ((1 << lane) - 1)).count_ones() as usize;
-                    let offset = match slice.kind {
-                        DIAGONAL => lane,
-                        NARROW => narrow[at].into(),
-                        _ => slice.columns[at],
+                    let packed = passed + (mask & ((1 << lane) - 1)).count_ones() as usize;
+                    let (offset, at) = match slice.kind {
+                        DIAGONAL => (lane, (slice.columns[band] + lane) as usize),
+                        NARROW => (narrow[packed].into(), packed),
+                        _ => (slice.columns[packed], packed),
                     };
                     visit(index * LANES + lane as usize, base.wrapping_add(offset), slice.values + at);
                 }
-                band_start += stored.count_ones() as usize;
+                passed += mask.count_ones() as usize;
             }
         }
     }

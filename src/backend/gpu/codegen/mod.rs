@@ -74,6 +74,7 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
         ("WHOLE_LOOP", usize::from(cooperative(kernel))),
         ("PARTIAL_WORDS", geometry::PARTIAL_WORDS),
         ("BANDS", geometry::bands_in_flight(kernel)),
+        ("DS", usize::from(std::env::var_os("AV_DS").is_some())),
         ("DIAGONAL", sliced::DIAGONAL as usize),
         ("NARROW", sliced::NARROW as usize),
     ];
