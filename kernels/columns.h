@@ -1,4 +1,4 @@
-// Products with the columns of a multi-vector, eight columns at a time.
+// Products with the columns of a multi-vector.
 
 enum { AV_COLUMNS = 8 };
 
@@ -17,45 +17,72 @@ template <class T> AV_INLINE T av_combine(const T* columns, u64 stride, u32 coun
     return sum;
 }
 
+// A projection gives each block a few columns and a share of the rows. The blocks of one share run side by
+// side, so x comes from memory once.
+enum { AV_PROJECTED = 4, AV_PROJECTED_ROWS = 4 };
+
 struct AvColumnSums {
-    double sum[AV_COLUMNS];
+    double sum[AV_PROJECTED];
     AV_INLINE void merge(const AvColumnSums& other) {
 #pragma unroll
-        for (int k = 0; k < AV_COLUMNS; ++k) sum[k] += other.sum[k];
+        for (int k = 0; k < AV_PROJECTED; ++k) sum[k] += other.sum[k];
     }
 };
 
-// Leaves this block's share of each column's dot product with x.
+AV_INLINE u32 av_column_groups(u32 count) { return (count + AV_PROJECTED - 1) / AV_PROJECTED; }
+
+AV_INLINE u32 av_row_shares(u32 count) {
+    const u32 groups = av_column_groups(count);
+    return groups > 0 && gridDim.x > groups ? gridDim.x / groups : 1;
+}
+
+// Leaves each share of each column's dot product with x. The rows go from last to first: the pass before
+// has left the last in the cache, and the pass after will want the first.
 template <class T> AV_INLINE void av_project(const T* columns, u64 stride, u32 count, const T* x, u64 n, u64* partials) {
+    constexpr u32 TILE = AV_BLOCK * AV_PROJECTED_ROWS;
+    const u32 groups = av_column_groups(count), shares = av_row_shares(count);
+    const u64 tiles = (n + TILE - 1) / TILE;
 #pragma unroll 1
-    for (u32 first = 0; first < count; first += AV_COLUMNS) {
+    for (u32 job = blockIdx.x; job < groups * shares; job += gridDim.x) {
+        const u32 first = job % groups * AV_PROJECTED, share = job / groups;
         AvColumnSums sums = {};
-#pragma unroll 2
-        for (u64 i = (u64)blockIdx.x * AV_BLOCK + threadIdx.x; i < n; i += (u64)gridDim.x * AV_BLOCK) {
-            const T factor = x[i];
-            T entry[AV_COLUMNS];
+#pragma unroll 1
+        for (u64 tile = share; tile < tiles; tile += shares) {
+            const u64 i = (tiles - 1 - tile) * TILE + threadIdx.x;
+            T factor[AV_PROJECTED_ROWS], entry[AV_PROJECTED_ROWS][AV_PROJECTED];
 #pragma unroll
-            for (u32 k = 0; k < AV_COLUMNS; ++k) entry[k] = first + k < count ? columns[(first + k) * stride + i] : (T)0;
+            for (u32 u = 0; u < AV_PROJECTED_ROWS; ++u) {
+                const bool inside = i + u * AV_BLOCK < n;
+                factor[u] = inside ? (x + i)[u * AV_BLOCK] : (T)0;
 #pragma unroll
-            for (u32 k = 0; k < AV_COLUMNS; ++k) sums.sum[k] = fma((double)entry[k], (double)factor, sums.sum[k]);
+                for (u32 k = 0; k < AV_PROJECTED; ++k) {
+                    entry[u][k] = inside && first + k < count ? (columns + (first + k) * stride + i)[u * AV_BLOCK] : (T)0;
+                }
+            }
+#pragma unroll
+            for (u32 u = 0; u < AV_PROJECTED_ROWS; ++u) {
+#pragma unroll
+                for (u32 k = 0; k < AV_PROJECTED; ++k) sums.sum[k] = fma((double)entry[u][k], (double)factor[u], sums.sum[k]);
+            }
         }
         av_merge_block(sums);
         if (threadIdx.x == 0) {
 #pragma unroll
-            for (u32 k = 0; k < AV_COLUMNS; ++k) ((double*)partials)[(first + k) * gridDim.x + blockIdx.x] = sums.sum[k];
+            for (u32 k = 0; k < AV_PROJECTED; ++k) ((double*)partials)[(first + k) * shares + share] = sums.sum[k];
         }
     }
 }
 
-// Adds up the blocks' shares, in one block. Eight lanes take each column.
+// Adds up the shares, in one block. Eight lanes take each column.
 template <class T> AV_INLINE void av_finish_projection(u32 count, const u64* partials, T* out) {
+    const u32 shares = av_row_shares(count);
     for (u32 first = 0; first < count; first += AV_BLOCK / 8) {
         const u32 column = first + threadIdx.x / 8;
         AvPlain total = {0};
         if (column < count) {
-#pragma unroll 16
-            for (u32 block = threadIdx.x % 8; block < gridDim.x; block += 8) {
-                total.add(((const double*)partials)[column * gridDim.x + block]);
+#pragma unroll 8
+            for (u32 share = threadIdx.x % 8; share < shares; share += 8) {
+                total.add(((const double*)partials)[column * shares + share]);
             }
         }
         av_merge_lanes<8>(total);

@@ -22,11 +22,8 @@ template <class T> AV_INLINE T av_diagonal_row(const AvBand* headers, u32 bands,
             const AvBand band = first + k < bands ? headers[k] : AvBand{0, 0};
             const bool present = band.mask >> lane & 1;
             const u32 offset = first + k < bands ? offsets[k] : 0;
-#if AV_DS
-            a[k] = present ? av_stream(values + (offset + lane)) : -(T)0;
-#else
+            // A plain load, since a symmetric matrix comes back for the same values.
             a[k] = present ? values[offset + lane] : -(T)0;
-#endif
             b[k] = present ? x[band.base + lane] : (T)0;
         }
 #pragma unroll

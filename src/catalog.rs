@@ -31,8 +31,12 @@ pub(crate) fn kernels() -> Vec<Arc<Kernel>> {
 pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
     let mut all = Vec::new();
     for seed in 0..4 {
-        let context = Context::open(&format!("sim:discrete:{seed}")).unwrap();
-        solve::<f32>(&context);
+        let reproducible = seed >= 2;
+        let context =
+            Context::builder().device(&format!("sim:discrete:{seed}")).reproducible(reproducible).open().unwrap();
+        if !reproducible {
+            solve::<f32>(&context);
+        }
         solve::<f64>(&context);
         for kernel in context.queue().shared().kernels.all() {
             if ["merged", "loop"].contains(&kernel.name) && !all.contains(&kernel) {

@@ -27,7 +27,7 @@ impl<T: Element> Stored<T> {
     /// A square matrix whose values will not change, so that mirrored entries can share one.
     #[track_caller]
     pub fn sharing(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
-        match sliced::encode_symmetric(rows, row)?.filter(|_| std::env::var_os("AV_FULL").is_none()) {
+        match sliced::encode_symmetric(rows, row)? {
             Some(half) => Self::encoded(queue, rows, half),
             None => Self::new(queue, rows, row),
         }

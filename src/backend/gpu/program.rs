@@ -47,9 +47,7 @@ pub(super) enum Code {
 /// A kernel of ours on the device.
 pub(super) struct Loaded {
     function: Handle<FunctionObject>,
-    block: u32,
-    /// How many of its blocks the device holds at once.
-    resident: u32,
+    grid: codegen::Grid,
     pub cooperative: bool,
 }
 
@@ -57,12 +55,12 @@ impl Loaded {
     pub fn new(device: &Device, kernel: &Kernel, shortcut: bool) -> Result<Self> {
         let source = codegen::source(kernel, &device.target, shortcut);
         let function = device.function(&source, &codegen::entry(kernel), Contraction::Off)?;
-        let (_entered, block, mut blocks) = (device.enter()?, codegen::block(kernel), 0);
+        let (_entered, mut blocks) = (device.enter()?, 0);
         // SAFETY: the function is loaded, and `blocks` outlives the call.
-        let code = unsafe { device.driver.occupancy(&mut blocks, function.0, block as c_int, 0) };
+        let code = unsafe { device.driver.occupancy(&mut blocks, function.0, codegen::BLOCK as c_int, 0) };
         device.check(code, "sizing a grid")?;
         let resident = blocks.max(1) as u32 * device.target.processors;
-        Ok(Self { function, block, resident, cooperative: codegen::cooperative(kernel) })
+        Ok(Self { function, grid: codegen::Grid::new(kernel, resident), cooperative: codegen::cooperative(kernel) })
     }
 
     /// # Safety
@@ -76,7 +74,7 @@ impl Loaded {
         stream: *mut StreamObject,
         mut scratch: Address,
     ) -> Result<()> {
-        let (function, grid, block) = (self.function.0, codegen::grid(kernel, words, self.resident), self.block);
+        let (function, grid, block) = (self.function.0, self.grid.blocks(words), codegen::BLOCK);
         // A struct cannot be empty, so a kernel without words still takes one.
         let words = if words.is_empty() { &[0] } else { words };
         let mut parameters: [*mut c_void; 2] = [words.as_ptr().cast_mut().cast(), (&raw mut scratch).cast()];

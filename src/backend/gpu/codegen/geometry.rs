@@ -1,7 +1,7 @@
 //! How many threads and blocks a kernel gets, and the scratch memory that they share.
 
-use super::{Target, Vendor};
-use crate::ir::{Dtype, Kernel, Node, Step, accumulate::Partial};
+use super::Target;
+use crate::ir::{Arg, Dtype, Kernel, Node, Step, accumulate::Partial};
 
 /// The most blocks that leave partial results. A whole loop has half as many, in two sets.
 const MAX_DEPOSITORS: u32 = 1280;
@@ -13,14 +13,6 @@ pub(super) const PARTIAL_WORDS: usize = MAX_DEPOSITORS as usize * Kernel::MAX_RE
 pub(crate) const SCRATCH_BYTES: usize = 1024 + 8 * PARTIAL_WORDS;
 /// The offset of its `blas_result`.
 pub(crate) const BLAS_RESULT: usize = 256;
-
-macro_rules! knob {
-    ($name:literal, $default:expr) => {{
-        static VALUE: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(|| std::env::var($name).ok().and_then(|v| v.parse().ok()).unwrap_or($default));
-        *VALUE
-    }};
-}
 
 /// The most bytes in a round for which one cooperative kernel beats a graph of launches.
 pub(crate) fn whole_loop_bytes(l2_bytes: u64) -> u64 {
@@ -42,29 +34,15 @@ pub(super) fn has_last_block(kernel: &Kernel) -> bool {
 }
 
 /// Threads in a block.
-pub(crate) fn block(kernel: &Kernel) -> u32 {
-    let _ = kernel;
-    256
-}
+pub(crate) const BLOCK: u32 = 256;
+/// How many entries of its row a thread of a sparse product loads at once.
+pub(super) const BANDS_IN_FLIGHT: usize = 9;
 
 /// The arguments of `__launch_bounds__`. The second, which caps registers, means something else on HIP.
+/// A single sweep is fastest with four blocks on a processor; loops and binned sums need more registers.
 pub(super) fn launch_bounds(kernel: &Kernel, target: &Target) -> String {
-    let blocks = if cooperative(kernel) {
-        2
-    } else if kernel.reproducible {
-        2
-    } else {
-        knob!("AV_MIN", 4)
-    };
-    match target.vendor {
-        Vendor::Cuda => format!("{}, {blocks}", block(kernel)),
-        Vendor::Hip => block(kernel).to_string(),
-    }
-}
-
-/// How many entries of its row a thread of a sparse product loads at once.
-pub(super) fn bands_in_flight(kernel: &Kernel) -> usize {
-    if cooperative(kernel) { knob!("AV_LOOP_BANDS", 9) } else { knob!("AV_BANDS", 9) }
+    let blocks = if cooperative(kernel) || kernel.reproducible { 2 } else { 4 };
+    target.vendor.pick(format!("{BLOCK}, {blocks}"), BLOCK.to_string())
 }
 
 /// Enough positions to keep memory busy, and no more, so that small vectors still spread over the device.
@@ -74,28 +52,37 @@ pub(super) fn positions_per_thread(kernel: &Kernel, step: &Step) -> usize {
         return 1;
     }
     if cooperative(kernel) {
-        return knob!("AV_LOOP_UNROLL", 1);
+        return 1;
     }
     let loads = pass.nodes.iter().filter(|node| matches!(node, Node::Load { .. } | Node::Gather { .. })).count();
-    let doubles = if has_last_block(kernel) { knob!("AV_FOLD_UNROLL", 8) } else { knob!("AV_UNROLL", 2) };
+    let doubles: usize = if has_last_block(kernel) { 8 } else { 2 };
     let wanted = if pass.ty == Dtype::F32 { 2 * doubles } else { doubles };
     wanted.div_ceil(loads.max(1))
 }
 
-/// Blocks in a launch, given how many the device can hold at once.
-pub(crate) fn grid(kernel: &Kernel, words: &[u64], resident: u32) -> u32 {
-    let threads = u64::from(block(kernel));
-    let blocks_for = |step: &Step| {
-        let blocks = words[step.extent()?].div_ceil(threads * positions_per_thread(kernel, step) as u64);
-        Some(blocks)
-    };
-    let wanted = kernel.steps.iter().filter_map(blocks_for).max().unwrap_or(1);
-    let most = if cooperative(kernel) {
-        resident.min(MAX_DEPOSITORS / 2)
-    } else if has_last_block(kernel) {
-        resident.min(MAX_DEPOSITORS)
-    } else {
-        MAX_BLOCKS
-    };
-    wanted.clamp(1, u64::from(most.max(1))) as u32
+/// How a launch's words give its number of blocks.
+pub(crate) struct Grid {
+    /// For each sweep, the word with its length, and the positions that one block takes at a time.
+    sweeps: Vec<(Arg, u64)>,
+    most: u64,
+}
+
+impl Grid {
+    /// `resident` is how many of the kernel's blocks the device can hold at once.
+    pub fn new(kernel: &Kernel, resident: u32) -> Self {
+        let sweep = |step: &Step| Some((step.extent()?, u64::from(BLOCK) * positions_per_thread(kernel, step) as u64));
+        let most = if cooperative(kernel) {
+            resident.min(MAX_DEPOSITORS / 2)
+        } else if has_last_block(kernel) {
+            resident.min(MAX_DEPOSITORS)
+        } else {
+            MAX_BLOCKS
+        };
+        Self { sweeps: kernel.steps.iter().filter_map(sweep).collect(), most: most.max(1).into() }
+    }
+
+    #[inline]
+    pub fn blocks(&self, words: &[u64]) -> u32 {
+        self.sweeps.iter().fold(1, |blocks, &(len, tile)| words[len].div_ceil(tile).max(blocks)).min(self.most) as u32
+    }
 }

@@ -8,7 +8,7 @@ mod pass;
 mod user;
 mod writer;
 
-pub(crate) use geometry::{BLAS_RESULT, SCRATCH_BYTES, block, cooperative, grid, whole_loop_bytes};
+pub(crate) use geometry::{BLAS_RESULT, BLOCK, Grid, SCRATCH_BYTES, cooperative, whole_loop_bytes};
 pub(crate) use user::{USER_ENTRY, user_source};
 
 use super::Vendor;
@@ -70,11 +70,10 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
     let defines = [
         ("CUDA", usize::from(target.vendor == Vendor::Cuda)),
         ("WAVE", target.wave as usize),
-        ("BLOCK", block(kernel) as usize),
+        ("BLOCK", BLOCK as usize),
         ("WHOLE_LOOP", usize::from(cooperative(kernel))),
         ("PARTIAL_WORDS", geometry::PARTIAL_WORDS),
-        ("BANDS", geometry::bands_in_flight(kernel)),
-        ("DS", usize::from(std::env::var_os("AV_DS").is_some())),
+        ("BANDS", geometry::BANDS_IN_FLIGHT),
         ("DIAGONAL", sliced::DIAGONAL as usize),
         ("NARROW", sliced::NARROW as usize),
     ];
