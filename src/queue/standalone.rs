@@ -44,6 +44,12 @@ impl Kernels {
 }
 
 impl Shared {
+    /// The most reductions to put in one pass. More reproducible ones overflow a GPU thread's registers,
+    /// and take seconds to compile.
+    pub fn most_reductions(&self) -> usize {
+        if self.reproducible { 3 } else { Kernel::MAX_REDUCTIONS }
+    }
+
     pub fn compile(&self, kernel: Kernel) -> Result<Compiled> {
         if let Some(compiled) = self.kernels.others.read().get(&kernel) {
             return Ok(compiled.clone());

@@ -4,7 +4,7 @@
 //! the pass's own sums moves before it, and the rest waits behind it.
 
 use super::trace::{Action, Item, Shape};
-use crate::ir::{Kernel, Node, Pass, Step, Val, Var};
+use crate::ir::{Node, Pass, Step, Val, Var};
 
 /// Keeps a merged pass within a GPU thread's registers and a CPU's first cache.
 const MOST_NODES: usize = 64;
@@ -22,9 +22,9 @@ struct Merger {
     may_stop: bool,
 }
 
-pub(super) fn merge(shape: &Shape, items: impl IntoIterator<Item = Item>) -> Vec<Item> {
+pub(super) fn merge(shape: &Shape, items: Vec<Item>, most_reductions: usize) -> Vec<Item> {
     let mut merger = Merger::default();
-    items.into_iter().for_each(|item| merger.push(shape, item));
+    items.into_iter().for_each(|item| merger.push(shape, item, most_reductions));
     merger.close();
     merger.done
 }
@@ -37,13 +37,14 @@ impl Merger {
         *self = Self { done, ..Self::default() };
     }
 
-    fn push(&mut self, shape: &Shape, item: Item) {
+    fn push(&mut self, shape: &Shape, item: Item, most_reductions: usize) {
         let (read, set) = item.vars();
         let depends = read.iter().any(|var| self.set.contains(var)) || set.iter().any(|var| self.read.contains(var));
         match &item.action {
             Action::Step(Step::Pass(_)) => {
-                let joined =
-                    !depends && !self.may_stop && self.open.as_mut().is_some_and(|open| join(shape, open, &item));
+                let joined = !depends
+                    && !self.may_stop
+                    && self.open.as_mut().is_some_and(|open| join(shape, open, &item, most_reductions));
                 if !joined {
                     self.close();
                     self.open = Some(item);
@@ -65,7 +66,7 @@ impl Merger {
 }
 
 /// Appends the pass `next` to the pass `open`, if the result is the same as running one after the other.
-fn join(shape: &Shape, open: &mut Item, next: &Item) -> bool {
+fn join(shape: &Shape, open: &mut Item, next: &Item, most_reductions: usize) -> bool {
     // Whatever one pass writes, the other must touch position by position or not at all.
     let earlier = open.accesses();
     let clash = next.accesses().iter().any(|b| {
@@ -77,7 +78,7 @@ fn join(shape: &Shape, open: &mut Item, next: &Item) -> bool {
         return false;
     };
     let fits = pass.nodes.len() + more.nodes.len() <= MOST_NODES
-        && pass.reductions.len() + more.reductions.len() <= Kernel::MAX_REDUCTIONS;
+        && pass.reductions.len() + more.reductions.len() <= most_reductions;
     if clash || !fits || (pass.ty, pass.len) != (more.ty, more.len) {
         return false;
     }

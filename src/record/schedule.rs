@@ -53,12 +53,12 @@ pub(super) struct Schedule {
 }
 
 /// Merges and prunes, with each carried scalar handed on after the last step.
-fn optimise(shape: &Shape) -> Vec<Item> {
+fn optimise(shape: &Shape, most_reductions: usize) -> Vec<Item> {
     let hand_on =
         |&(var, result): &(Var, Var)| Item::step(None, Step::Compute { var, op: Arith::Copy, operands: [result; 3] });
     let items = shape.items.iter().cloned().chain(shape.carried.iter().flatten().map(hand_on)).collect();
     // Pruning first keeps dead work from standing between passes; merging makes more stores dead.
-    prune(shape, merge(shape, prune(shape, items)))
+    prune(shape, merge(shape, prune(shape, items), most_reductions))
 }
 
 fn traffic(shape: &Shape, item: &Item) -> usize {
@@ -164,7 +164,7 @@ fn slot_modes(shape: &Shape, items: &[Item]) -> BTreeMap<Arg, Mode> {
 impl Schedule {
     pub fn new(trace: &Trace) -> Result<Self> {
         let (shape, shared) = (&trace.shape, trace.queue.shared());
-        let items = optimise(shape);
+        let items = optimise(shape, shared.most_reductions());
         let bytes: usize = items.iter().map(|item| traffic(shape, item)).sum();
         let outlives = |var: Var| shape.roles[var] != Role::Local;
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Readable, VectorBase, VectorRef};
 use crate::{
     Element, Result, Scalar,
-    ir::{Fold, Kernel},
+    ir::Fold,
     queue::{
         Op, Word,
         template::{Code, PassBuilder},
@@ -40,13 +40,13 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         self.fold(Code::Dot, Some(y.sized()))
     }
 
-    /// The dot product with each of `others`, eight to a pass over `self`.
+    /// The dot product with each of `others`, several to a pass over `self`.
     #[track_caller]
     pub fn dots(&self, others: &[VectorRef<'_, T>]) -> Result<Vec<Scalar<T>>> {
         let origin = Origin::here("dots");
         others.iter().try_for_each(|other| self.expect_len(other.len(), origin))?;
         let mut sums = Vec::with_capacity(others.len());
-        for others in others.chunks(Kernel::MAX_REDUCTIONS) {
+        for others in others.chunks(self.queue().shared().most_reductions()) {
             let mut pass = PassBuilder::new(T::DTYPE);
             let mut words = vec![Word::Number(self.len()), self.input()];
             for other in others {
