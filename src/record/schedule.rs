@@ -169,12 +169,14 @@ impl Schedule {
         let outlives = |var: Var| shape.roles[var] != Role::Local;
 
         let sweeps = items.iter().filter(|item| item.sweeps()).count();
+        // Binned sums take too long to compile for a kernel that is not going to be repeated.
+        let most_sweeps = if shared.reproducible && shape.carried.is_none() { 1 } else { MOST_SWEEPS_ON_A_DEVICE };
         let whole = !items.is_empty()
             && items.iter().all(|item| matches!(item.action, Action::Step(_)))
             && shared
                 .device
                 .accelerator()
-                .is_none_or(|own| sweeps <= MOST_SWEEPS_ON_A_DEVICE && own.backend.runs_whole_loops(bytes as u64))
+                .is_none_or(|own| sweeps <= most_sweeps && own.backend.runs_whole_loops(bytes as u64))
             && kernel(shape, &items, true, outlives).0.words <= Kernel::MAX_WORDS;
         let repeats_itself = whole && shape.carried.is_some();
         let groups = if whole { vec![&items[..]] } else { groups(&items) };
