@@ -42,6 +42,7 @@ fn diffuse(ranks: &Ranks) -> Result<()> {
 }
 
 fn main() -> Result<()> {
+    ambivec::dist::select_device(&Context::builder());
     let universe = mpi::initialize().expect("MPI starts once");
     let ranks = Ranks::open(&universe.world(), Context::builder())?;
     ranks.agree(diffuse(&ranks))

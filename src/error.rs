@@ -62,7 +62,8 @@ impl Error {
 
     /// The same error, with what was being done in front of its message.
     #[cold]
-    pub(crate) fn during(&self, what: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn during(&self, what: impl fmt::Display) -> Self {
         Self(Arc::new((self.kind(), format!("{what}: {self}"), self.agreed_by())))
     }
 

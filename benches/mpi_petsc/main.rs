@@ -2,13 +2,14 @@
 //!
 //! Build it with `cargo bench --features mpi --bench mpi_petsc --no-run`, and start the program that this names
 //! under `mpirun -n 2`. It needs `pkg-config`, `mpicc`, and a real PETSc with 32-bit indices for the same MPI.
+//! Words on its command line keep the cases whose names have them all.
 #![allow(unsafe_code)]
 
 #[expect(dead_code, reason = "no peer here reads a file")]
 #[path = "../cpu_peers/system.rs"]
 mod system;
 
-use std::{error::Error, ffi::c_int, fs, process::Command, time::Instant};
+use std::{env, error::Error, ffi::c_int, fs, process::Command, time::Instant};
 
 use ambivec::{
     Context,
@@ -21,7 +22,7 @@ use system::System;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const ITERATIONS: c_int = 50;
-const SAMPLES: usize = 31;
+const SAMPLES: usize = 21;
 
 /// Calls a function of `peer.c`.
 macro_rules! call {
@@ -49,6 +50,9 @@ fn build_peer() -> Result<Library> {
 
 /// Times both in turns, and prints the least and the median microseconds for each of `operations`.
 fn race(ranks: &Ranks, name: &str, operations: c_int, mut rivals: [&mut dyn FnMut() -> Result<()>; 2]) -> Result<()> {
+    if env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
+        return Ok(());
+    }
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..SAMPLES {
         for (rival, samples) in rivals.iter_mut().zip(&mut samples) {
@@ -111,7 +115,7 @@ fn solves(ranks: &Ranks, peer: &Library, side: usize) -> Result<()> {
         };
         let name = format!("CG iteration, {} rows, {format}", system.b.len());
         race(ranks, &name, ITERATIONS, [&mut ours, &mut || call!(peer, peer_solve(&raw mut their_norm => *mut f64))])?;
-        if !(0.999..1.001).contains(&(norm / their_norm)) {
+        if f64::abs(norm - their_norm) > 1e-3 * their_norm {
             return Err(format!("the solutions differ: their norms are {norm} and {their_norm}").into());
         }
     }

@@ -16,14 +16,14 @@ pub struct DistCsr<T> {
 }
 
 /// Numbers a rank's columns in global order.
-struct Numbering {
+pub(super) struct Numbering {
     own: Range<u64>,
-    ghosts: Vec<u64>,
-    below: usize,
+    pub ghosts: Vec<u64>,
+    pub below: usize,
 }
 
 impl Numbering {
-    fn new(partition: &Partition, columns: impl Iterator<Item = u64>) -> Result<Self> {
+    pub fn new(partition: &Partition, columns: impl Iterator<Item = u64>) -> Result<Self> {
         let (own, total) = (partition.range(), partition.total());
         let mut ghosts: Vec<u64> = columns.filter(|column| !own.contains(column)).collect();
         ghosts.sort_unstable();
@@ -35,11 +35,19 @@ impl Numbering {
         }
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.ghosts.len() + (self.own.end - self.own.start) as usize
     }
 
-    fn local(&self, column: u64) -> usize {
+    pub fn global(&self, column: usize) -> u64 {
+        match column.checked_sub(self.below).map(|offset| self.own.start + offset as u64) {
+            None => self.ghosts[column],
+            Some(own) if own < self.own.end => own,
+            Some(past) => self.ghosts[self.below + (past - self.own.end) as usize],
+        }
+    }
+
+    pub fn local(&self, column: u64) -> usize {
         let before = if self.own.contains(&column) { self.below } else { self.ghosts.partition_point(|g| *g < column) };
         before + (column.clamp(self.own.start, self.own.end) - self.own.start) as usize
     }

@@ -7,6 +7,7 @@
 //! ```no_run
 //! use ambivec::{Context, dist::{DistVector, IndexMap, Ranks, mpi}};
 //! # fn main() -> ambivec::Result<()> {
+//! ambivec::dist::select_device(&Context::builder());
 //! let universe = mpi::initialize().expect("MPI starts once");
 //! let ranks = Ranks::open(&universe.world(), Context::builder())?;
 //! // 100 entries on each rank, and as a ghost the first entry of the next rank.
@@ -32,6 +33,7 @@ mod halo;
 mod index_map;
 mod matrix;
 mod ranks;
+mod read;
 pub(crate) mod support;
 mod vector;
 
@@ -41,7 +43,7 @@ pub use index_map::IndexMap;
 pub use matrix::DistMatrix;
 /// The rsmpi crate, in the version whose communicators and buffers this module uses.
 pub use mpi;
-pub use ranks::Ranks;
+pub use ranks::{Ranks, select_device};
 pub use support::Route;
 pub use vector::DistVector;
 

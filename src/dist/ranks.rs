@@ -13,6 +13,27 @@ use crate::{
     site::Origin,
 };
 
+/// This process's number on its node, if Open MPI, MPICH, MVAPICH, Cray's PALS or Slurm has started it.
+fn launched_on_node() -> Option<usize> {
+    const NAMES: [&str; 5] = [
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "MPI_LOCALRANKID",
+        "MV2_COMM_WORLD_LOCAL_RANK",
+        "PALS_LOCAL_RANKID",
+        "SLURM_LOCALID",
+    ];
+    NAMES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
+/// Selects the GPU that [`Ranks::open`] will take with these options, and holds it until the process ends.
+///
+/// Call it before `MPI_Init`: a GPU-aware MPI may bind to the GPU that is selected then, and Open MPI turns its
+/// transport between a node's GPUs off if there is none. A failure is left for `Ranks::open` to report.
+pub fn select_device(options: &ContextBuilder) {
+    let opened = options.clone().sharing_a_node(launched_on_node().unwrap_or_default(), 1).open();
+    std::mem::forget(opened.ok().filter(|context| context.placement() != crate::Placement::HostOnly));
+}
+
 /// The ranks of a communicator, each with its [`Context`].
 ///
 /// It works on duplicates of the communicator, so its messages never match yours. It neither starts nor ends
@@ -35,7 +56,7 @@ impl Ranks {
     pub fn open(communicator: &(impl Communicator + ?Sized), options: ContextBuilder) -> Result<Self> {
         let comm = Comm::new(communicator)?;
         let (rank_on_node, threads) = comm.place_on_node()?;
-        Self::join(comm, options.sharing_a_node(rank_on_node, threads).open())
+        Self::join(comm, options.sharing_a_node(launched_on_node().unwrap_or(rank_on_node), threads).open())
     }
 
     pub(crate) fn join(comm: Arc<Comm>, context: Result<Context>) -> Result<Self> {
@@ -105,7 +126,8 @@ impl Ranks {
     ///
     /// Wrap it around any stretch of work, collective calls included. If one rank fails midway, the others'
     /// waits for it end with an error, which brings them here too. After that these ranks can only agree,
-    /// and [`is_usable`](Self::is_usable) says so. An error that is already agreed on passes straight through.
+    /// and [`is_usable`](Self::is_usable) says so. An error that is already agreed on passes straight through,
+    /// so calls may nest; add to its message with [`Error::during`], as a new error would be agreed on again.
     pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
         let flushed = self.communicator().map(drop);
         let result = result.and_then(|value| flushed.map(|()| value));

@@ -15,5 +15,7 @@ mod lines;
 mod market;
 mod output;
 
+#[cfg(feature = "mpi")]
+pub(crate) use market::stream;
 pub use market::{read_matrix, read_matrix_from, read_vector, write_vector};
 pub use output::write_file;

@@ -160,6 +160,15 @@ pub(crate) fn may_have_stopped(queue: &Queue) -> bool {
     with_recorder(queue, |recorder| recorder.looping.as_ref().is_some_and(|state| state.may_have_stopped)) == Some(true)
 }
 
+/// Runs `work` at once, after what this thread has recorded. That is for steps which messages cut apart, so
+/// that recording them would merge nothing. A loop that may have stopped must record them all the same.
+#[cfg(feature = "mpi")]
+pub(crate) fn apart<R>(queue: &Queue, origin: Origin, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    interrupt(queue, &[], Cut::Host, origin)?;
+    let _suspended = (with_recorder(queue, |_| ()).is_some() && !may_have_stopped(queue)).then(suspend);
+    work()
+}
+
 /// Runs all that this thread has recorded.
 fn flush(queue: &Queue) -> Result<()> {
     let taken = with_recorder(queue, |recorder| {

@@ -1,7 +1,7 @@
 //! The diagonal preconditioner.
 
 use super::{Operator, driver::read};
-use crate::{Element, Error, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef};
+use crate::{Element, Error, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, ir::Fold};
 
 /// Divides by a matrix's diagonal.
 #[derive(Debug)]
@@ -25,18 +25,17 @@ impl<T: Element> Jacobi<T> {
         }
         let unusable = |entry: &T| !entry.widen().is_finite() || !T::narrow(1.0 / entry.widen()).widen().is_finite();
         let entries = diagonal.to_vec()?;
-        Err(Error::invalid(match entries.iter().position(unusable) {
-            Some(index) => {
-                let (row, entry) = (diagonal.first_index() + index as u64, entries[index]);
-                let fault = if entry == T::default() {
-                    "a zero diagonal entry".into()
-                } else {
-                    format!("the diagonal entry {entry:?}")
-                };
-                format!("Jacobi cannot divide by {fault} in row {} (index {row})", row + 1)
-            }
-            None => "Jacobi cannot divide by a zero diagonal entry, or one that is not finite, on another rank".into(),
-        }))
+        let own =
+            entries.iter().position(unusable).map(|index| (diagonal.first_index() + index as u64, entries[index]));
+        // All ranks name the first such row of any.
+        let layout = diagonal.parts().layout;
+        let row = layout.fold_numbers(Fold::Min, &[own.map_or(f64::INFINITY, |(row, _)| row as f64)])?[0] as u64;
+        let entry = own.filter(|own| own.0 == row).map_or(0.0, |(_, entry)| entry.widen());
+        let fault = match T::narrow(layout.fold_numbers(Fold::Sum, &[entry])?[0]) {
+            entry if entry == T::default() => "a zero diagonal entry".into(),
+            entry => format!("the diagonal entry {entry:?}"),
+        };
+        Err(Error::invalid(format!("Jacobi cannot divide by {fault} in row {} (index {row})", row + 1)))
     }
 
     /// From the diagonal's absolute values, which MINRES needs when the matrix is indefinite.

@@ -68,6 +68,12 @@ impl<T: Element> Triplets<T> {
         self.values.try_reserve_exact(more).map_err(out_of_memory)
     }
 
+    #[cfg(feature = "mpi")]
+    pub fn drain(&mut self) -> impl Iterator<Item = (u32, u32, T)> {
+        let places = self.keys.drain(..).zip(self.columns.drain(..));
+        places.zip(self.values.drain(..)).map(|((row, column), value)| (row, column, value))
+    }
+
     /// The matrix, whose shape holds every entry.
     pub fn assemble(self, rows: usize, width: usize) -> Result<CsrMatrix<T>> {
         let Self { mut keys, mut columns, mut values } = self;

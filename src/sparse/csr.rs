@@ -94,6 +94,18 @@ impl<T: Element> CsrMatrix<T> {
         Self { columns, starts, indices, values }
     }
 
+    /// Drops all other rows.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn keeping(mut self, rows: std::ops::Range<usize>) -> Self {
+        let (first, end) = (self.starts[rows.start], self.starts[rows.end]);
+        self.starts = self.starts[rows.start..=rows.end].iter().map(|start| start - first).collect();
+        self.indices.truncate(end);
+        self.indices.drain(..first);
+        self.values.truncate(end);
+        self.values.drain(..first);
+        self
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.starts.len() - 1

@@ -43,6 +43,14 @@ impl Layout {
         self.0.as_deref()
     }
 
+    /// Folds each of this rank's numbers with those of the others, and waits. No work may be recorded.
+    pub fn fold_numbers(&self, fold: Fold, own: &[f64]) -> Result<Vec<f64>> {
+        let Some(team) = self.team() else { return Ok(own.to_vec()) };
+        let mut partials = vec![Partial::empty(fold); own.len()];
+        partials.iter_mut().zip(own).for_each(|(partial, number)| partial.add(fold, false, *number, 0.0));
+        team.all_reduce(&vec![fold; own.len()], &partials)?()
+    }
+
     /// Runs an operation whose results are sums over the whole vector.
     #[inline]
     pub fn reduce(&self, queue: &Queue, op: Op<'_>) -> Result<Results> {

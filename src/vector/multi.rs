@@ -6,7 +6,7 @@ use super::{Layout, Readable, Vector, VectorBase, VectorMut, VectorRef, Writable
 use crate::{
     Context, Element, Error, Queue, Result, Scalar,
     coherence::Mode,
-    ir::{Fold, Project, accumulate::Partial},
+    ir::{Fold, Project},
     queue::{Word, template::Code},
     site::Origin,
 };
@@ -161,11 +161,11 @@ impl<'a, T: Element> Columns<'a, T> {
             let (columns, out) = (self.part(range.clone())?, out.range_mut(range)?);
             x.run(Code::Project, &columns.words(out.output(Mode::Write), x.input()), &[], origin)?;
         }
-        let Some(team) = self.layout.team() else { return Ok(()) };
+        if self.layout.team().is_none() {
+            return Ok(());
+        }
         let sums = crate::ledger::expected(|| out.host_mut())?;
-        let mut partials = vec![Partial::empty(Fold::Sum); sums.len()];
-        partials.iter_mut().zip(&*sums).for_each(|(partial, sum)| partial.add(Fold::Sum, false, sum.widen(), 0.0));
-        let totals = team.all_reduce(&vec![Fold::Sum; sums.len()], &partials)?()?;
+        let totals = self.layout.fold_numbers(Fold::Sum, &sums.iter().map(|sum| sum.widen()).collect::<Vec<_>>())?;
         sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
         crate::ledger::expected(|| out.prefetch_device().map(drop))
     }

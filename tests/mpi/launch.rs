@@ -55,6 +55,7 @@ pub fn on(counts: &[usize], test: &str) -> Option<mpi::environment::Universe> {
             eprintln!("{panic}");
             std::process::exit(101);
         }));
+        devices().iter().for_each(|device| ambivec::dist::select_device(&Context::builder().device(device)));
         return mpi::initialize();
     }
     for &ranks in counts {

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Result,
     ir::{
-        Kernel, Node, Pass, Project, Scatter, Sink, Step,
+        Arith, Kernel, Node, Pass, Project, Scatter, Sink, Step,
         accumulate::{Binned, Partial},
         status,
     },
@@ -217,7 +217,20 @@ impl Launch<'_> {
         let (starts, sources) = rest.split_at(groups + 1);
         let job = move |part, _: &mut Note| {
             let (source, target) = (words.pointer::<T>(scatter.source.at), words.pointer::<T>(scatter.target.at));
-            for group in range_of(groups, parts, part) {
+            let range = range_of(groups, parts, part);
+            // Without repeats, as in most halos, each group is one pair.
+            if sources.len() == groups && matches!(scatter.combine, None | Some(Arith::Add)) {
+                for (&to, &from) in targets[range.clone()].iter().zip(&sources[range]) {
+                    // SAFETY: as below.
+                    unsafe {
+                        let (target, term) = (target.add(to as usize), *source.add(from as usize));
+                        *target =
+                            if scatter.combine.is_some() { T::apply(Arith::Add, *target, term, term) } else { term };
+                    }
+                }
+                return;
+            }
+            for group in range {
                 // SAFETY: the table's indices lie in their arrays, and no two groups have one target.
                 unsafe {
                     let target = target.add(targets[group] as usize);

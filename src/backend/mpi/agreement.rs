@@ -64,7 +64,7 @@ impl Comm {
     /// Waits without regard to alarms. `waiting` is told for how long.
     fn meet<K>(mut operation: Operation<K>, mut waiting: impl FnMut(Duration) -> Result<()>) -> Result<K> {
         let start = Instant::now();
-        while !operation.is_done()? {
+        while !operation.ends_within(1)? {
             waiting(start.elapsed())?;
             if start.elapsed() < BUSY { thread::yield_now() } else { thread::sleep(NAP) }
         }

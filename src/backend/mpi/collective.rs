@@ -151,7 +151,7 @@ impl Comm {
     }
 
     /// Gives each rank what `part` makes for it on rank 0.
-    pub fn deal<T: Pod>(self: &Arc<Self>, part: impl Fn(usize) -> Vec<T>) -> Result<Vec<T>> {
+    pub fn deal<T: Pod>(self: &Arc<Self>, mut part: impl FnMut(usize) -> Vec<T>) -> Result<Vec<T>> {
         let tag = self.begin()?;
         if self.rank > 0 {
             let len = self.pass(Kind::Receive, vec![0usize], 0, tag)?[0];

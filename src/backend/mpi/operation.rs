@@ -14,7 +14,7 @@ use crate::Result;
 
 /// A wait polls this often before it lets other processes run, which matters when ranks share cores.
 const SPINS: u32 = 200;
-/// After that it looks for an alarm once in this many polls.
+/// After that it looks for an alarm once in this many turns.
 const ALARM_EVERY: u32 = 256;
 /// MPI counts in `int`, so longer messages go in pieces of this many bytes.
 const PIECE: usize = 1 << 30;
@@ -79,16 +79,21 @@ impl<K> Operation<K> {
         Ok(())
     }
 
-    pub fn is_done(&mut self) -> Result<bool> {
+    /// Whether all requests end within so many polls.
+    pub fn ends_within(&mut self, polls: u32) -> Result<bool> {
         let _calls = enter()?;
         let (count, requests) = (self.requests.len() as c_int, self.requests.as_mut_ptr());
-        // SAFETY: the requests are ours.
-        let done =
-            unsafe { made("a transfer", |done| ffi::MPI_Testall(count, requests, done, ffi::RSMPI_STATUSES_IGNORE)) }?;
-        if done != 0 {
-            self.requests.clear();
+        for _ in 0..polls {
+            // SAFETY: the requests are ours, and the call sets its flag.
+            if unsafe {
+                made("a transfer", |done| ffi::MPI_Testall(count, requests, done, ffi::RSMPI_STATUSES_IGNORE))?
+            } != 0
+            {
+                self.requests.clear();
+                return Ok(true);
+            }
         }
-        Ok(done != 0)
+        Ok(false)
     }
 
     /// Waits for all requests, and gives back their memory.
@@ -98,15 +103,13 @@ impl<K> Operation<K> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        let mut polls = 0u32;
         let mut poll = || {
-            while !self.is_done()? {
-                polls = polls.wrapping_add(1);
-                if polls > SPINS {
-                    thread::yield_now();
-                    if polls.is_multiple_of(ALARM_EVERY) {
-                        self.comm.expect_no_alarm()?;
-                    }
+            let mut yields = 0u32;
+            while !self.ends_within(if yields == 0 { SPINS } else { SPINS / 8 })? {
+                thread::yield_now();
+                yields = yields % ALARM_EVERY + 1;
+                if yields == ALARM_EVERY {
+                    self.comm.expect_no_alarm()?;
                 }
             }
             Ok(())

@@ -68,6 +68,8 @@ fn run_with_mpi(options: &Options, command: impl FnOnce(&Job) -> Result<Exit>) -
 
     use mpi::traits::Communicator;
 
+    let builder = options.builder();
+    ambivec::dist::select_device(&builder);
     // A rank that panics must not wait for the others in MPI_Finalize.
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
     let (universe, world) = (ManuallyDrop::new(universe), mpi::topology::SimpleCommunicator::world());
@@ -78,7 +80,7 @@ fn run_with_mpi(options: &Options, command: impl FnOnce(&Job) -> Result<Exit>) -
         }
         _ => {
             crate::output::mute(world.rank() > 0);
-            match Ranks::open(&world, options.builder()) {
+            match Ranks::open(&world, builder) {
                 Ok(ranks) => {
                     let job = Job { context: ranks.context().clone(), mpi: Some(ranks.clone()) };
                     (ranks.agree(command(&job)), ranks.is_usable())

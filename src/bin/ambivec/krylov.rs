@@ -59,6 +59,8 @@ impl Default for Args {
 enum SolverFlag {
     /// For a symmetric definite matrix
     Cg,
+    /// CG with one all-reduce in an iteration, for many ranks
+    SingleReductionCg,
     /// For any symmetric matrix
     Minres,
     /// For any matrix, in constant memory
@@ -137,12 +139,13 @@ impl Args {
     pub fn solve<'a>(&'a self, job: &Job, mut system: System<'a>, b: &Vector<f64>) -> Result<Solved<'a>> {
         let (progress, start) = (Progress::start("solving"), Instant::now());
         let (host, mut history) = (system.host.take(), Vec::new());
-        let preconditioner = job.agree(self.preconditioner(&system, host)).map_err(|error| match error.kind() {
+        let preconditioner = job.agree(self.preconditioner(&system, host).map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => Error::new(error.kind(), format!("{error}; try --precond none")),
             _ => error,
-        })?;
+        }))?;
         let method = match self.solver {
             SolverFlag::Cg => Method::Cg,
+            SolverFlag::SingleReductionCg => Method::SingleReductionCg,
             SolverFlag::Minres => Method::Minres,
             SolverFlag::Bicgstab => Method::BiCgStab,
             SolverFlag::Gmres => Method::Gmres,
@@ -271,6 +274,7 @@ impl Solved<'_> {
     fn advice(&self) -> Result<&'static str> {
         use {Outcome::*, SolverFlag::*};
         let Args { solver, precond, .. } = *self.args;
+        let solver = if solver == SingleReductionCg { Cg } else { solver };
         let symmetric = self.looks_symmetric()?;
         Ok(match (self.report.outcome, solver) {
             (_, Cg | Minres) if !symmetric => {

@@ -1,5 +1,7 @@
 //! The built-in problem: steady diffusion through a box of varied material.
 
+use std::ops::Range;
+
 use ambivec::{CsrMatrix, Error, ErrorKind, Result};
 
 /// The sides of the box. In a cube, nodes that share an edge would couple with a weight of exactly zero.
@@ -21,14 +23,14 @@ fn cell_stiffness(h: [f64; 3]) -> [f64; 8] {
     })
 }
 
-/// The conductivity of each cell, x fastest: smooth, and between 0.1 and 1.9.
-fn conductivities(cells: usize) -> Vec<f64> {
+/// The conductivity of each cell in some `layers`, x fastest: smooth, and between 0.1 and 1.9.
+fn conductivities(cells: usize, layers: Range<usize>) -> Vec<f64> {
     let wave = |frequency: f64| -> Vec<f64> {
         (0..cells).map(|cell| (frequency * (cell as f64 + 0.5) / cells as f64).sin()).collect()
     };
     let (xs, ys, zs) = (wave(7.0), wave(5.0), wave(3.0));
-    let mut all = Vec::with_capacity(cells.pow(3));
-    for z in &zs {
+    let mut all = Vec::with_capacity(cells.pow(2) * layers.len());
+    for z in &zs[layers] {
         for y in &ys {
             all.extend(xs.iter().map(|x| 1.0 + 0.9 * x * y * z));
         }
@@ -41,21 +43,33 @@ fn conductivities(cells: usize) -> Vec<f64> {
 /// The unknowns are the `n^3` interior nodes, x fastest. Each couples with up to 27, and the matrix is
 /// positive definite and exactly symmetric.
 pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
+    let rows = unknowns(n)?;
+    CsrMatrix::from_triplets(rows, rows, entries(n, 0..rows)?)
+}
+
+pub fn unknowns(n: usize) -> Result<usize> {
     if n > MAX_SIZE {
         return Err(Error::new(ErrorKind::InvalidInput, format!("the size can be at most {MAX_SIZE}, not {n}")));
     }
+    Ok(n.pow(3))
+}
+
+/// Some rows of [`diffusion`], in memory that follows their number.
+pub fn entries(n: usize, rows: Range<usize>) -> Result<impl Iterator<Item = (usize, usize, f64)>> {
     // Asking for it all at once fails now, where growing into it would have the process killed later.
-    let bytes = BYTES_PER_UNKNOWN.saturating_mul(n.pow(3));
+    let bytes = BYTES_PER_UNKNOWN.saturating_mul(rows.len());
     if std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_err() {
         let message = format!("out of host memory: {n}^3 unknowns take {} GiB to assemble", bytes >> 30);
         return Err(Error::new(ErrorKind::OutOfMemory, message));
     }
-    let cells = n + 1;
-    let (stiffness, k) = (cell_stiffness(SIDES.map(|side| side / cells as f64)), conductivities(cells));
+    let (cells, layer) = (n + 1, n.pow(2).max(1));
+    let (lowest, highest) = (rows.start / layer, rows.end.div_ceil(layer));
+    let (stiffness, k) =
+        (cell_stiffness(SIDES.map(|side| side / cells as f64)), conductivities(cells, lowest..highest + 1));
     // Node i lies between the cells i and i + 1, so two nodes share the cells from the later one to just
     // after the earlier one.
-    let near = |i: usize| (i.saturating_sub(1)..n.min(i + 2)).map(move |j| (j, i.max(j)..i.min(j) + 2));
-    let entries_of = |row: usize| {
+    let near = move |i: usize| (i.saturating_sub(1)..n.min(i + 2)).map(move |j| (j, i.max(j)..i.min(j) + 2));
+    let entries_of = move |row: usize| {
         let (x, y, z) = (row % n, row / n % n, row / n / n);
         let mut entries = Vec::with_capacity(27);
         for (to_z, shared_z) in near(z) {
@@ -63,7 +77,7 @@ pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
                 let mut along_x = [0.0; 2];
                 for cell_z in shared_z.clone() {
                     for cell_y in shared_y.clone() {
-                        let first = (cell_z * cells + cell_y) * cells + x;
+                        let first = ((cell_z - lowest) * cells + cell_y) * cells + x;
                         along_x = [along_x[0] + k[first], along_x[1] + k[first + 1]];
                     }
                 }
@@ -76,6 +90,5 @@ pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
         }
         entries
     };
-    let rows = n.pow(3);
-    CsrMatrix::from_triplets(rows, rows, (0..rows).flat_map(entries_of))
+    Ok(rows.flat_map(entries_of))
 }

@@ -58,38 +58,73 @@ fn or_stream<'a>(path: &'a Path, stream: &'static str) -> &'a Path {
     if path == Path::new("-") { Path::new(stream) } else { path }
 }
 
+impl Args {
+    fn size(&self) -> usize {
+        self.built_in.size.unwrap_or(DEFAULT_SIZE)
+    }
+
+    /// The matrix on the device, and the right-hand side if one is given.
+    fn load(&self, job: &Job) -> Result<(System<'static>, Option<Vec<f64>>)> {
+        #[cfg(feature = "mpi")]
+        if let Some(ranks) = job.ranks() {
+            return self.load_share(job, ranks);
+        }
+        let host = match &self.matrix {
+            Some(path) => read_square(path)?,
+            None => (Progress::start("assembling"), model::diffusion(self.size())).1?,
+        };
+        let rhs = self.rhs.as_deref().map(|path| read_rhs(path, host.rows())).transpose()?;
+        let _progress = Progress::start("moving the matrix to the device");
+        Ok((System::assembled(SparseMatrix::new(&job.context, &host)?, host)?, rhs))
+    }
+
+    /// This rank's rows of both. Only rank 0 opens files.
+    #[cfg(feature = "mpi")]
+    fn load_share(&self, job: &Job, ranks: &ambivec::dist::Ranks) -> Result<(System<'static>, Option<Vec<f64>>)> {
+        use ambivec::dist::DistCsr;
+
+        let host = match &self.matrix {
+            Some(path) => {
+                let source = job.on_root(|| open(path).map_err(|error| invalid(path, error)))?;
+                DistCsr::read(ranks, source.map(|(source, _)| source)).map_err(|error| error.during(path.display()))?
+            }
+            None => {
+                let own = ranks.share(model::unknowns(self.size())? as u64);
+                let own = own.start as usize..own.end as usize;
+                let entries = ranks.agree(model::entries(self.size(), own.clone()))?;
+                DistCsr::from_triplets(ranks, own.len(), entries.map(|(i, j, value)| (i as u64, j as u64, value)))?
+            }
+        };
+        let system = System::distributed(&host)?;
+        let share = |path| ranks.scatter(&job.on_root(|| read_rhs(path, system.rows))?.unwrap_or_default());
+        let rhs = self.rhs.as_deref().map(share).transpose()?;
+        Ok((system, rhs))
+    }
+}
+
 pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
-    let context = job.alone("solve")?;
-    let out = args.out.as_deref().map(|path| or_stream(path, "/dev/stdout"));
-    out.map_or(Ok(()), check_destination)?;
-    args.solver.check()?;
-    let (problem, host) = match (&args.matrix, args.built_in.size.unwrap_or(DEFAULT_SIZE)) {
-        (Some(path), _) => (path.display().to_string(), read_square(path)?),
-        (None, size) => {
-            let _progress = Progress::start("assembling");
-            (format!("built-in: diffusion in a box, trilinear elements, {size}^3 unknowns"), model::diffusion(size)?)
-        }
+    let (context, out) = (&job.context, args.out.as_deref().map(|path| or_stream(path, "/dev/stdout")));
+    job.on_root(|| out.map_or(Ok(()), check_destination).and_then(|()| args.solver.check()))?;
+    let problem = match &args.matrix {
+        Some(path) => path.display().to_string(),
+        None => format!("built-in: diffusion in a box, trilinear elements, {}^3 unknowns", args.size()),
     };
-    let rhs = args.rhs.as_deref().map(|path| read_rhs(path, host.rows())).transpose()?;
-
-    let progress = Progress::start("moving the matrix to the device");
-    let a = SparseMatrix::new(context, &host)?;
-    let b = match rhs {
-        Some(values) => context.vector_from(&values)?,
+    let (system, rhs) = args.load(job)?;
+    let mut b = system.diagonal.zeros_like()?;
+    match rhs {
+        Some(values) => b.copy_from_slice(&values)?,
         None => {
-            let (mut ones, mut b) = (context.zeros(a.rows())?, context.zeros(a.rows())?);
+            let mut ones = b.zeros_like()?;
             ones.fill(1.0)?;
-            a.multiply(&ones, &mut b)?;
-            b
+            system.a.apply(context.queue(), ones.view(), b.view_mut())?;
         }
-    };
-    drop(progress);
+    }
 
-    let solved = args.solver.solve(job, System::assembled(a, host)?, &b)?;
+    let solved = args.solver.solve(job, system, &b)?;
     match out {
         Some(path) if solved.is_finite() => {
             let _progress = (path != Path::new("/dev/stdout")).then(|| Progress::start("writing the solution"));
-            ambivec::io::write_vector(path, solved.x.host()?)?;
+            job.gathered(&solved.x, |x| ambivec::io::write_vector(path, x))?;
         }
         Some(path) => note(format_args!("{} is not written, as the solution is not finite", path.display())),
         None => {}

@@ -8,13 +8,30 @@ use super::{
 };
 use crate::{CsrMatrix, Element, Error, Result, io::lines::Lines, sparse::assemble::Triplets};
 
-/// Reads the entries that `header` calls for, and checks that no more follow.
+/// Is shown the entries so far every now and then, on the calling thread, and may take them away.
+pub(crate) type Drain<'a, T> = &'a mut dyn FnMut(&mut Triplets<T>) -> Result<()>;
+
+/// One thread reads this many entries between calls of a [`Drain`].
+const BATCH: u64 = 1 << 17;
+
 pub(super) fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_zeros: bool) -> Result<CsrMatrix<T>> {
+    let (triplets, both_from) = read_entries(lines, header, keep_zeros, &mut |_| Ok(()))?;
+    complete(triplets.assemble(header.rows, header.columns)?, header.mirror(), both_from, |index| index as u64)
+}
+
+/// Reads the entries that `header` calls for, and checks that no more follow. Also returns the line from which
+/// on both triangles are in use.
+pub(super) fn read_entries<T: Element>(
+    lines: &mut Lines<'_>,
+    header: Header,
+    keep_zeros: bool,
+    drain: Drain<'_, T>,
+) -> Result<(Triplets<T>, u64)> {
     let mut triplets = Triplets::default();
     let mut places = ArrayPlaces::new(&header);
     // The first line with an entry below the diagonal, and the first with one above. Only the later counts.
     let mut first_lines = [u64::MAX; 2];
-    let shared = read_in_parallel(lines, &header, &mut triplets, &mut first_lines)?;
+    let shared = read_in_parallel(lines, &header, &mut triplets, &mut first_lines, drain)?;
     let noun = if header.entries == 1 { "entry" } else { "entries" };
     let miscount = |found: String| format!("the header calls for {} {noun}, but the file has {found}", header.entries);
     for found in shared..header.entries {
@@ -27,25 +44,37 @@ pub(super) fn assemble<T: Element>(lines: &mut Lines<'_>, header: Header, keep_z
         if keep_zeros || value != T::default() {
             triplets.push(row, column, value)?;
         }
+        if found % BATCH == BATCH - 1 {
+            drain(&mut triplets)?;
+        }
     }
     if lines.next(Some(b'%'))?.is_some() {
         let line = lines.number();
         return Err(Error::invalid(format!("line {line}: {}", miscount(count_rest(lines, header.entries + 1)))));
     }
-    let given: CsrMatrix<T> = triplets.assemble(header.rows, header.columns)?;
-    for i in 0..header.rows {
+    Ok((triplets, first_lines[0].max(first_lines[1])))
+}
+
+/// Checks the sums of the entries `given`, and adds their mirror images, times `mirror`, unless that is zero.
+/// `in_file` turns an index into the file's, from zero.
+pub(crate) fn complete<T: Element>(
+    given: CsrMatrix<T>,
+    mirror: i8,
+    line: u64,
+    in_file: impl Fn(usize) -> u64,
+) -> Result<CsrMatrix<T>> {
+    for i in 0..given.rows() {
         if let Some((j, _)) = given.row(i).find(|(_, value)| !value.widen().is_finite()) {
-            return Err(Error::invalid(format!("the sum of the entries given for ({}, {}) overflows", i + 1, j + 1)));
+            let (i, j) = (in_file(i) + 1, in_file(j) + 1);
+            return Err(Error::invalid(format!("the sum of the entries given for ({i}, {j}) overflows")));
         }
     }
-    let sign = match header.symmetry {
-        Symmetry::General => return Ok(given),
-        Symmetry::Symmetric => 1.0,
-        Symmetry::Skew => -1.0,
-    };
+    if mirror == 0 {
+        return Ok(given);
+    }
     // Summing such a pair would double a matrix that was saved whole, and not summing would halve one in parts.
-    given.mirrored(sign, |row, column| {
-        let (line, i, j) = (first_lines[0].max(first_lines[1]), row + 1, column + 1);
+    given.mirrored(mirror.into(), |row, column| {
+        let (i, j) = (in_file(row) + 1, in_file(column) + 1);
         Error::invalid(format!(
             "line {line}: the banner claims a symmetry, but from here on the file uses both triangles, and it gives \
              both ({i}, {j}) and ({j}, {i}); if it holds the whole matrix, end the banner with `general`"
@@ -79,6 +108,7 @@ fn read_in_parallel<T: Element>(
     header: &Header,
     triplets: &mut Triplets<T>,
     first_lines: &mut [u64; 2],
+    drain: Drain<'_, T>,
 ) -> Result<u64> {
     const WORTH_THREADS: u64 = 50_000;
     const PIECE_BYTES: usize = 1 << 16;
@@ -86,15 +116,15 @@ fn read_in_parallel<T: Element>(
         return Ok(0);
     }
     let (mut found, mut accepted, mut smooth) = (0, Vec::new(), true);
-    let mut store = |accepted: &mut Vec<Vec<_>>| {
+    let store = |accepted: &mut Vec<Vec<_>>, triplets: &mut Triplets<T>| {
         accepted.drain(..).flatten().try_for_each(|(row, column, value)| triplets.push(row, column, value))
     };
     while smooth {
         let texts = lines.pieces((32 * rayon::current_num_threads()).min(256), PIECE_BYTES)?;
         // Storing is serial, so it runs beside the parsing of the next pieces.
         let parse = || texts.par_iter().map(|text| (text.len(), read_piece::<T>(text, header))).collect::<Vec<_>>();
-        let (stored, pieces) = rayon::join(|| store(&mut accepted), parse);
-        stored?;
+        let (stored, pieces) = rayon::join(|| store(&mut accepted, triplets), parse);
+        stored.and_then(|()| drain(triplets))?;
         smooth = !pieces.is_empty()
             && pieces.into_iter().all(|(bytes, piece)| {
                 let Some(Piece { entries, triangles, lines: count }) = piece else { return false };
@@ -109,7 +139,7 @@ fn read_in_parallel<T: Element>(
                 true
             });
     }
-    store(&mut accepted).map(|()| found)
+    store(&mut accepted, triplets).map(|()| found)
 }
 
 #[inline(always)]

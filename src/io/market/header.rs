@@ -40,6 +40,15 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// The factor from an entry to the mirror image that the file leaves out, or zero if it has all.
+    pub fn mirror(&self) -> i8 {
+        match self.symmetry {
+            Symmetry::General => 0,
+            Symmetry::Symmetric => 1,
+            Symmetry::Skew => -1,
+        }
+    }
+
     pub fn read(lines: &mut Lines<'_>) -> Result<Self> {
         let mut header = loop {
             let Some(line) = lines.next(None)? else {

@@ -3,6 +3,8 @@
 mod body;
 mod fields;
 mod header;
+#[cfg(feature = "mpi")]
+pub(crate) mod stream;
 #[cfg(test)]
 mod tests;
 
