@@ -38,6 +38,9 @@ use crate::{
     site::Origin,
 };
 
+/// A recording runs what it has after this many steps, since merging takes more than linear time.
+const LONGEST_TRACE: usize = 2048;
+
 /// Why a recording had to run early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cut {
@@ -118,7 +121,15 @@ fn suspend() -> impl Drop {
 /// Takes the operation if this thread records.
 #[inline]
 pub(crate) fn capture(queue: &Queue, op: Op<'_>) -> Option<Result<Results>> {
-    with_recorder(queue, |recorder| recorder.trace.push_op(op))
+    let (results, full) = with_recorder(queue, |recorder| {
+        (recorder.trace.push_op(op), recorder.trace.shape.items.len() >= LONGEST_TRACE)
+    })?;
+    let ran = if full {
+        interrupt(queue, &[], Cut::Queued, Origin { what: "the limit on a recording's length", ..op.origin })
+    } else {
+        Ok(())
+    };
+    Some(ran.and(results))
 }
 
 pub(crate) fn capture_arithmetic(

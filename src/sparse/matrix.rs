@@ -88,6 +88,7 @@ impl<T: Element> SparseMatrix<T> {
     }
 
     /// A matrix without a diagonal. Every column index must be below `columns`.
+    #[cfg(feature = "mpi")]
     #[track_caller]
     pub(crate) fn from_rows(context: &Context, rows: usize, columns: usize, row: Rows<'_, '_, T>) -> Result<Self> {
         Self::build(context, rows, columns, row, Values::Fixed)

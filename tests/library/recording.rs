@@ -100,10 +100,10 @@ fn another_thread_cannot_slip_in_before_recorded_work() {
 fn a_long_running_sum_of_scalars_waits_for_nothing() {
     for context in contexts() {
         let x = context.vector_from(&[1.0]).unwrap();
-        let sum = || (0..600).try_fold(Scalar::from(0.0), |total, _| Ok(total + x.sum()?));
-        assert_eq!(ambivec::ledger::strict(sum).unwrap().get().unwrap(), 600.0);
+        let sum = || (0..1500).try_fold(Scalar::from(0.0), |total, _| Ok(total + x.sum()?));
+        assert_eq!(ambivec::ledger::strict(sum).unwrap().get().unwrap(), 1500.0);
         if !context.device().starts_with("cuda") {
-            assert_eq!(context.queue().record(sum).unwrap().get().unwrap(), 600.0);
+            assert_eq!(context.queue().record(sum).unwrap().get().unwrap(), 1500.0);
         }
     }
 }
