@@ -97,7 +97,7 @@ mod tests {
             let all = [-70, -33, -2, -1, 0, 1, 2, 33, 70]
                 .into_iter()
                 .filter_map(move |offset| row.checked_add_signed(offset));
-            all.filter(move |column| *column < rows && (column + row) % 37 != 0)
+            all.filter(move |column| *column < rows && !(column + row).is_multiple_of(37))
         };
         let entry = |row: usize, column: usize| (column as u32, (row * column + row + column) as f64);
         (0..rows).map(|row| columns(row).map(|column| entry(row, column)).unzip()).collect()

@@ -82,7 +82,7 @@ fn sweep<T: Element<Real = T> + From<f32>>(context: &Context, powers: &[u32], ta
         let count = ((1_u64 << 28) >> power).clamp(4, 400);
         for (name, arrays, ours, routine) in cases::<T>() {
             // Alternating signs keep the numbers of ordinary size.
-            let coefficient = |call: u64| T::from(if call % 2 == 0 { 1.0001 } else { -0.9999 });
+            let coefficient = |call: u64| T::from(if call.is_multiple_of(2) { 1.0001 } else { -0.9999 });
             let mut contenders: Vec<Contender<'_>> = vec![Box::new(|| {
                 let operands = &mut *operands.borrow_mut();
                 (0..count).try_for_each(|call| ours(operands, coefficient(call)))?;

@@ -176,8 +176,8 @@ impl Libraries {
         let mut all = |x: *const T, y: *mut T, z: *mut T| {
             coefficients.try_for_each(|mut a| match routine {
                 Routine::Copy => copy(h, n, x, 1, z, 1),
-                // SAFETY: both are device views of that many bytes, lent to this stream.
                 Routine::DriverCopy => {
+                    // SAFETY: both are device views of that many bytes, lent to this stream.
                     driver(unsafe { result::memcpy_dtod_async(z as _, x as _, bytes, self.stream()) })
                 }
                 Routine::Scale => scale(h, n, &a, y, 1),

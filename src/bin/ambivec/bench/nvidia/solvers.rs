@@ -65,11 +65,12 @@ struct Blas {
     /// (x, y, product)
     multiply: Box<dyn Fn(Doubles, Doubles, Doubles) -> Result<()>>,
     /// y = a x + b y
-    axpby: Box<dyn Fn([*const f64; 2], Doubles, Doubles) -> Result<()>>,
+    axpby: Axpby,
     /// (transposed, columns, [a, b], [basis, x, y])
     gemv: Gemv,
 }
 
+type Axpby = Box<dyn Fn([*const f64; 2], Doubles, Doubles) -> Result<()>>;
 type Gemv = Box<dyn Fn(bool, usize, [f64; 2], [Doubles; 3]) -> Result<()>>;
 
 impl Blas {
