@@ -34,6 +34,8 @@ mod coherence;
 mod context;
 #[cfg(feature = "mpi")]
 pub mod dist;
+#[cfg(any(feature = "faer", feature = "ndarray", feature = "nalgebra", feature = "sprs"))]
+mod ecosystem;
 mod element;
 mod error;
 #[allow(unsafe_code)]
