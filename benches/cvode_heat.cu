@@ -103,7 +103,8 @@ struct Result {
   int64_t copied, waits;
 };
 
-static Result run(const ambivec_context *context, const ambivec_queue *queue, SUNContext sunctx, int n, bool on_cublas) {
+static Result run(const ambivec_context *context, const ambivec_queue *queue, SUNContext sunctx, int n,
+                  bool on_cublas) {
   N_Vector u = N_VNew_Ambivec(n * n, queue, sunctx);
   if (on_cublas) peer::take_over(u);
   Heat heat;
@@ -145,7 +146,8 @@ int main() {
   TRY(cublasCreate(&peer::blas));
   TRY(cublasSetStream(peer::blas, stream));
   TRY(cudaMalloc(&peer::scratch, sizeof(double) * sizes[2] * sizes[2]));
-  printf("%9s %8s %9s %6s %10s %13s %10s %18s\n", "unknowns", "vector", "ms", "steps", "iterations", "bytes copied", "our waits", "norm");
+  printf("%9s %8s %9s %6s %10s %13s %10s %18s\n", "unknowns", "vector", "ms", "steps", "iterations", "bytes copied",
+         "our waits", "norm");
   for (int n : sizes) {
     // The best of four, taken in turn. The first compiles kernels.
     Result best[2];
@@ -156,8 +158,8 @@ int main() {
       }
     }
     for (const Result &r : best)
-      printf("%9d %8s %9.1f %6ld %10ld %13ld %10ld %18.10e\n", n * n, &r == best ? "ambivec" : "cuBLAS", r.seconds * 1e3,
-             r.steps, r.iterations, (long)r.copied, (long)r.waits, r.norm);
+      printf("%9d %8s %9.1f %6ld %10ld %13ld %10ld %18.10e\n", n * n, &r == best ? "ambivec" : "cuBLAS",
+             r.seconds * 1e3, r.steps, r.iterations, (long)r.copied, (long)r.waits, r.norm);
     fflush(stdout);
   }
   return N_VTakeStatus_Ambivec();

@@ -35,7 +35,8 @@ static void assemble(const ambivec_queue *queue) {
       values[count++] = (k ? 1 : -4) * (N + 1) * (N + 1);
     }
   }
-  TRY(ambivec_matrix_create(queue, AMBIVEC_F64, POINTS, POINTS, AMBIVEC_I32, 0, starts, columns, values, NULL, &laplacian));
+  TRY(ambivec_matrix_create(queue, AMBIVEC_F64, POINTS, POINTS, AMBIVEC_I32, 0, starts, columns, values, NULL,
+                            &laplacian));
 }
 
 int main(void) {
@@ -68,7 +69,8 @@ int main(void) {
     double squares = 0;
     for (int at = 0; at < POINTS; at++) squares += pow(values[at] - N_VGetArrayPointer(serial)[at], 2);
     double difference = sqrt(squares / N_VDotProd(serial, serial));
-    printf("t = %.2f: differs from the serial vector by %.1e, with %ld bytes copied\n", 0.02 * output, difference, (long)(down + up));
+    printf("t = %.2f: differs from the serial vector by %.1e, with %ld bytes copied\n", 0.02 * output, difference,
+           (long)(down + up));
     wrong |= !(difference < 1e-6) || down + up > 0;
   }
   heat_end(&ours);

@@ -10,9 +10,10 @@
 #ifdef __CUDACC__
 __host__ __device__
 #endif
-static inline sunrealtype heat_rate(const sunrealtype *u, int n, int at) {
+    static inline sunrealtype heat_rate(const sunrealtype *u, int n, int at) {
   int i = at % n, j = at / n;
-  sunrealtype around = (i > 0 ? u[at - 1] : 0) + (i < n - 1 ? u[at + 1] : 0) + (j > 0 ? u[at - n] : 0) + (j < n - 1 ? u[at + n] : 0);
+  sunrealtype around =
+      (i > 0 ? u[at - 1] : 0) + (i < n - 1 ? u[at + 1] : 0) + (j > 0 ? u[at - n] : 0) + (j < n - 1 ? u[at + n] : 0);
   return (around - 4 * u[at]) * (n + 1) * (n + 1) + 1;
 }
 
@@ -39,7 +40,8 @@ static int heat_begin(Heat *heat, int n, CVRhsFn rate, N_Vector u) {
   heat->solver = SUNLinSol_PCG(u, SUN_PREC_LEFT, 40, u->sunctx);
   return CVodeInit(heat->cvode, rate, 0, u) || CVodeSetUserData(heat->cvode, heat) ||
          CVodeSStolerances(heat->cvode, 1e-5, 1e-10) || CVodeSetMaxNumSteps(heat->cvode, 100000) ||
-         CVodeSetLinearSolver(heat->cvode, heat->solver, NULL) || CVodeSetPreconditioner(heat->cvode, NULL, heat_precondition);
+         CVodeSetLinearSolver(heat->cvode, heat->solver, NULL) ||
+         CVodeSetPreconditioner(heat->cvode, NULL, heat_precondition);
 }
 
 static int heat_advance(Heat *heat, sunrealtype until, N_Vector u) {

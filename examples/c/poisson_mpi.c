@@ -29,7 +29,8 @@ static ambivec_status subtract(ambivec_vector *y, int64_t to, const ambivec_vect
 
 static int32_t interior(void *data) {
   Stencil *s = data;
-  return ambivec_axpby(s->y, 2, s->x, 0) || subtract(s->y, 1, s->x, 0, OWNED - 1) || subtract(s->y, 0, s->x, 1, OWNED - 1);
+  return ambivec_axpby(s->y, 2, s->x, 0) || subtract(s->y, 1, s->x, 0, OWNED - 1) ||
+         subtract(s->y, 0, s->x, 1, OWNED - 1);
 }
 
 static int32_t apply(void *data, const ambivec_queue *queue, const ambivec_vector *x, ambivec_vector *y) {
@@ -71,7 +72,8 @@ int main(int argc, char **argv) {
   const int ghosts = stencil.has_left + stencil.has_right;
   TRY(ambivec_context_create_mpi(world, NULL, NULL, &context));
   TRY(ambivec_context_queue(context, &queue));
-  TRY(ambivec_map_create(queue, world, OWNED, AMBIVEC_I64, 0, ghosts, neighbours + !stencil.has_left, NULL, &stencil.map));
+  TRY(ambivec_map_create(queue, world, OWNED, AMBIVEC_I64, 0, ghosts, neighbours + !stencil.has_left, NULL,
+                         &stencil.map));
 
   /* One array holds the owned entries and then the ghosts. */
   ambivec_vector *local, *b, *u;

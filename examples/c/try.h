@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define TRY(call)                                                                      \
-  do {                                                                                 \
-    if (call) {                                                                        \
+#define TRY(call)                                                                              \
+  do {                                                                                         \
+    if (call) {                                                                                \
       fprintf(stderr, "%s:%d: %s failed: %s\n", __FILE__, __LINE__, #call, ambivec_message()); \
-      exit(1);                                                                         \
-    }                                                                                  \
+      exit(1);                                                                                 \
+    }                                                                                          \
   } while (0)
 
 #endif

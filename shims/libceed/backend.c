@@ -2,6 +2,8 @@
  *
  * An object belongs to the delegate that made it, and so would its vectors. libCEED's GPU back ends cast any
  * operand to their own struct, so the two kinds must never meet: every Ceed below ours gets our VectorCreate. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,8 +65,8 @@ static int check_offsets(Ceed ceed, const CeedInt *offsets, CeedElemRestriction 
   return CEED_ERROR_SUCCESS;
 }
 
-static int create_checked(bool blocked, CeedMemType type, CeedCopyMode mode, const CeedInt *offsets, const bool *orients,
-                          const CeedInt8 *curl_orients, CeedElemRestriction restriction) {
+static int create_checked(bool blocked, CeedMemType type, CeedCopyMode mode, const CeedInt *offsets,
+                          const bool *orients, const CeedInt8 *curl_orients, CeedElemRestriction restriction) {
   Ceed ceed;
   CeedCallBackend(CeedElemRestrictionGetCeed(restriction, &ceed));
   const Ceed maker = ceed;
@@ -98,7 +100,8 @@ static int interpose(Ceed ceed, const char *name, CreateRestriction ours, Create
 
 /* Enlists `ceed` and all below it. */
 static int enlist(Ceed ceed, Backend *backend) {
-  static const char *const OBJECTS[] = {"Vector", "ElemRestriction", "Basis", "TensorContract", "QFunction", "Operator"};
+  static const char *const OBJECTS[] = {"Vector",         "ElemRestriction", "Basis",
+                                        "TensorContract", "QFunction",       "Operator"};
   if (!ceed || member_for(ceed)) return CEED_ERROR_SUCCESS;
   Member *member = calloc(1, sizeof *member);
   CeedCheck(member, ceed, CEED_ERROR_MAJOR, "out of memory");
@@ -172,9 +175,10 @@ int CeedRegister_Ambivec(void) {
   return pthread_once(&once, register_once) ? CEED_ERROR_MAJOR : CEED_ERROR_SUCCESS;
 }
 
-/* For a program that cannot be changed, and gets this library through LD_PRELOAD. */
+/* For a program that cannot be changed, and gets this library through LD_PRELOAD. So does its launcher, which has
+ * no libCEED. */
 __attribute__((constructor)) static void register_on_load(void) {
-  if (getenv("AMBIVEC_CEED_REGISTER")) CeedRegister_Ambivec();
+  if (getenv("AMBIVEC_CEED_REGISTER") && dlsym(RTLD_DEFAULT, "CeedRegister")) CeedRegister_Ambivec();
 }
 
 int CeedGetContext_Ambivec(Ceed ceed, ambivec_context **context, ambivec_queue **queue) {

@@ -49,13 +49,13 @@ static int begin_all(Operands *o, ambivec_access access, const CeedVector *vecs)
 }
 
 /* Makes `call` with the handles `h` of the vectors, of which the first has `access`, and returns. */
-#define RUN(access, call, ...)                                                                                  \
-  const CeedVector vecs[] = {__VA_ARGS__};                                                                      \
-  Operands operands = {.count = sizeof vecs / sizeof *vecs};                                                    \
-  ambivec_vector **h = operands.handles;                                                                        \
-  int status = begin_all(&operands, access, vecs);                                                              \
+#define RUN(access, call, ...)                                                                                       \
+  const CeedVector vecs[] = {__VA_ARGS__};                                                                           \
+  Operands operands = {.count = sizeof vecs / sizeof *vecs};                                                         \
+  ambivec_vector **h = operands.handles;                                                                             \
+  int status = begin_all(&operands, access, vecs);                                                                   \
   if (!status && (call)) status = CeedError(operands.vectors[0]->ceed, CEED_ERROR_BACKEND, "%s", ambivec_message()); \
-  int ended = end(&operands);                                                                                   \
+  int ended = end(&operands);                                                                                        \
   return status ? status : ended
 
 static int set_value(CeedVector vec, CeedScalar value) { RUN(AMBIVEC_WRITE, ambivec_fill(h[0], value), vec); }
@@ -65,7 +65,9 @@ static int scale(CeedVector x, CeedScalar a) {
   RUN(AMBIVEC_READ_WRITE, a == 0 ? ambivec_assign(h[0], "c0 * v0", 1, h, 1, &(double){a}) : ambivec_scale(h[0], a), x);
 }
 
-static int axpy(CeedVector y, CeedScalar a, CeedVector x) { RUN(AMBIVEC_READ_WRITE, ambivec_axpy(h[0], a, h[1]), y, x); }
+static int axpy(CeedVector y, CeedScalar a, CeedVector x) {
+  RUN(AMBIVEC_READ_WRITE, ambivec_axpy(h[0], a, h[1]), y, x);
+}
 
 static int axpby(CeedVector y, CeedScalar a, CeedScalar b, CeedVector x) {
   const double factors[] = {a, b};
@@ -82,7 +84,9 @@ static int reciprocal(CeedVector vec) {
 }
 
 static ambivec_status norm_of(const ambivec_vector *x, CeedNormType type, CeedScalar *result) {
-  ambivec_norm_kind kind = type == CEED_NORM_1 ? AMBIVEC_NORM_1 : type == CEED_NORM_2 ? AMBIVEC_NORM_2 : AMBIVEC_NORM_MAX;
+  ambivec_norm_kind kind = type == CEED_NORM_1   ? AMBIVEC_NORM_1
+                           : type == CEED_NORM_2 ? AMBIVEC_NORM_2
+                                                 : AMBIVEC_NORM_MAX;
   double value = 0;
   ambivec_status status = ambivec_norm(x, NULL, kind, &value);
   *result = (CeedScalar)value;

@@ -61,7 +61,8 @@ static int open_with(Ceed ceed, char *list, ambivec_options *options, Backend *b
   char gpu[32];
   CeedCallBackend(read_settings(ceed, list, options, &device, &delegate));
   if (delegate && !*delegate) delegate = NULL;
-  CeedCheck(!delegate || !starts_with(delegate, "/ambivec"), ceed, CEED_ERROR_BACKEND, "/ambivec cannot delegate to itself");
+  CeedCheck(!delegate || !starts_with(delegate, "/ambivec"), ceed, CEED_ERROR_BACKEND,
+            "/ambivec cannot delegate to itself");
   const Vendor *vendor = vendor_for(delegate);
   if (!device || !*device || !strcmp(device, "auto")) {
     int ordinal = vendor ? current_gpu(vendor, delegate) : -1;

@@ -25,8 +25,9 @@ typedef struct {
   ambivec_vector *own;
   /* Over the array of N_VSetArrayPointer, and in place of `own` while there is one. */
   ambivec_vector *placed;
-  /* The last host address of `own`, by which N_VSetArrayPointer knows it again. */
-  sunrealtype *own_array;
+  ambivec_side placed_side;
+  /* The last addresses of `own`, on the host and on the device, by which N_VSetArrayPointer knows them again. */
+  sunrealtype *own_arrays[2];
   /* The open view, which the next operation closes. */
   sunrealtype *view;
   ambivec_side view_side;

@@ -69,8 +69,8 @@ static int linear_combination(int count, sunrealtype *c, N_Vector *x, N_Vector z
 }
 
 /* Runs `step` for each k below `count`, and returns as a fused operation does. */
-#define FOR_EACH(count, step)                            \
-  int failed = (count) < 1;                              \
+#define FOR_EACH(count, step)                              \
+  int failed = (count) < 1;                                \
   for (int k = 0; k < (count); k++) failed |= (step) != 0; \
   return -failed
 
@@ -82,7 +82,9 @@ static int linear_sum_array(int count, sunrealtype a, N_Vector *x, sunrealtype b
   FOR_EACH(count, sum(a, x[k], b, y[k], z[k]));
 }
 
-static int scale_array(int count, sunrealtype *c, N_Vector *x, N_Vector *z) { FOR_EACH(count, scaled(c[k], x[k], z[k])); }
+static int scale_array(int count, sunrealtype *c, N_Vector *x, N_Vector *z) {
+  FOR_EACH(count, scaled(c[k], x[k], z[k]));
+}
 
 static int constant_array(int count, sunrealtype c, N_Vector *z) { FOR_EACH(count, filled(c, z[k])); }
 

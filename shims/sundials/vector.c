@@ -4,6 +4,8 @@
 
 #include "content.h"
 
+#define HAS_SET_DEVICE_ARRAY (SUNDIALS_VERSION_MAJOR * 100 + SUNDIALS_VERSION_MINOR >= 709)
+
 static _Thread_local ambivec_status first_failure;
 
 static int report(ambivec_status status, const char *message) {
@@ -31,15 +33,14 @@ static void close_view(Content *c) {
   c->view_side = 0;
 }
 
-/* The caller may have changed an array of theirs at any time since the last operation, unless a device view was
- * open. A host view to write says so. */
+/* The caller may have changed an array of theirs at any time since the last operation. A view to write says so,
+ * unless one is open already. */
 static void reread_array(Content *c) {
   sunrealtype *array;
-  if (c->placed && c->view_side != AMBIVEC_DEVICE && !(c->view_side && c->view_access & AMBIVEC_WRITE)) {
-    close_view(c);
-    if (!nv_check(ambivec_vector_get(c->placed, AMBIVEC_HOST, AMBIVEC_READ_WRITE, &array)))
-      nv_check(ambivec_vector_restore(c->placed, &array));
-  }
+  if (!c->placed || (c->view_side && c->view_access & AMBIVEC_WRITE)) return;
+  close_view(c);
+  if (!nv_check(ambivec_vector_get(c->placed, c->placed_side, AMBIVEC_READ_WRITE, &array)))
+    nv_check(ambivec_vector_restore(c->placed, &array));
 }
 
 static void destroy(N_Vector v);
@@ -58,7 +59,8 @@ ambivec_vector *nv_operand(N_Vector v) {
 }
 
 int nv_wrote(N_Vector z, ambivec_status status) {
-  if (status == AMBIVEC_OK && content(z)->placed) status = ambivec_vector_wait(content(z)->placed, AMBIVEC_HOST);
+  if (status == AMBIVEC_OK && content(z)->placed && content(z)->placed_side == AMBIVEC_HOST)
+    status = ambivec_vector_wait(content(z)->placed, AMBIVEC_HOST);
   return nv_check(status);
 }
 
@@ -67,12 +69,13 @@ ambivec_vector *N_VGetVector_Ambivec(N_Vector v) { return nv_operand(v); }
 sunrealtype *N_VGetView_Ambivec(N_Vector v, ambivec_side side, ambivec_access access) {
   if (!is_ours(v)) return NULL;
   Content *c = content(v);
-  if (c->view_side && c->view_side == side && (c->view_access & AMBIVEC_WRITE || access == AMBIVEC_READ)) return c->view;
+  if (c->view_side && c->view_side == side && (c->view_access & AMBIVEC_WRITE || access == AMBIVEC_READ))
+    return c->view;
   ambivec_vector *vector = nv_operand(v);
   if (!vector || nv_check(ambivec_vector_get(vector, side, access, &c->view))) return NULL;
   c->view_side = side;
   c->view_access = access;
-  if (side == AMBIVEC_HOST && !c->placed) c->own_array = c->view;
+  if (!c->placed) c->own_arrays[side == AMBIVEC_DEVICE] = c->view;
   return c->view;
 }
 
@@ -81,16 +84,23 @@ static sunrealtype *host_array(N_Vector v) { return N_VGetView_Ambivec(v, AMBIVE
 static sunrealtype *device_array(N_Vector v) { return N_VGetView_Ambivec(v, AMBIVEC_DEVICE, AMBIVEC_READ_WRITE); }
 
 /* SUNDIALS points several vectors into one array, so loans may overlap. */
-static void set_array(sunrealtype *array, N_Vector v) {
+static void place(ambivec_side side, sunrealtype *array, N_Vector v) {
   Content *c = content(v);
   close_view(c);
   nv_check(ambivec_vector_destroy(&c->placed));
-  if (array && array == c->own_array) {
-    host_array(v);
+  c->placed_side = side;
+  if (array && array == c->own_arrays[side == AMBIVEC_DEVICE]) {
+    N_VGetView_Ambivec(v, side, AMBIVEC_READ_WRITE);
   } else if (array) {
-    nv_check(ambivec_vector_wrap(c->shape, AMBIVEC_HOST, AMBIVEC_READ_WRITE | AMBIVEC_MAY_OVERLAP, array, &c->placed));
+    nv_check(ambivec_vector_wrap(c->shape, side, AMBIVEC_READ_WRITE | AMBIVEC_MAY_OVERLAP, array, &c->placed));
   }
 }
+
+static void set_array(sunrealtype *array, N_Vector v) { place(AMBIVEC_HOST, array, v); }
+
+#if HAS_SET_DEVICE_ARRAY
+static void set_device_array(sunrealtype *array, N_Vector v) { place(AMBIVEC_DEVICE, array, v); }
+#endif
 
 static void destroy(N_Vector v) {
   if (!v) return;
@@ -199,6 +209,9 @@ static void set_operations(N_Vector_Ops ops) {
   ops->nvgetarraypointer = host_array;
   ops->nvgetdevicearraypointer = device_array;
   ops->nvsetarraypointer = set_array;
+#if HAS_SET_DEVICE_ARRAY
+  ops->nvsetdevicearraypointer = set_device_array;
+#endif
   ops->nvgetcommunicator = communicator;
   ops->nvgetlength = length;
   ops->nvgetlocallength = local_length;
@@ -259,8 +272,10 @@ N_Vector N_VMakeMPI_Ambivec(MPI_Comm comm, const ambivec_vector *vector, SUNCont
 N_Vector N_VNewMPI_Ambivec(MPI_Comm comm, sunindextype entries, const ambivec_queue *queue, SUNContext sunctx) {
   ambivec_map *map;
   ambivec_vector *local = NULL, *owned = NULL;
-  if (nv_check(ambivec_map_create(queue, MPI_Comm_c2f(comm), entries, AMBIVEC_I64, 0, 0, NULL, NULL, &map))) return NULL;
-  int failed = nv_check(ambivec_vector_create(queue, ELEMENT, entries, &local)) || nv_check(ambivec_map_owned(map, local, &owned));
+  if (nv_check(ambivec_map_create(queue, MPI_Comm_c2f(comm), entries, AMBIVEC_I64, 0, 0, NULL, NULL, &map)))
+    return NULL;
+  int failed = nv_check(ambivec_vector_create(queue, ELEMENT, entries, &local)) ||
+               nv_check(ambivec_map_owned(map, local, &owned));
   N_Vector v = failed ? NULL : N_VMakeMPI_Ambivec(comm, owned, sunctx);
   ambivec_vector_destroy(&owned);
   ambivec_vector_destroy(&local);

@@ -173,7 +173,9 @@ pub extern "C" fn ambivec_norm(x: In<CVector>, weights: In<CVector>, norm: NormK
                 (AMBIVEC_NORM_MAX, None) => x.norm_max(),
                 (AMBIVEC_NORM_1, Some(weights)) => (&x * &weights).abs().sum(),
                 (AMBIVEC_NORM_2, Some(weights)) => x.norm_weighted(&weights),
-                (AMBIVEC_NORM_MAX, Some(weights)) => (&x * &weights).abs().greatest().map(|most| most.max(T::default())),
+                (AMBIVEC_NORM_MAX, Some(weights)) => {
+                    (&x * &weights).abs().greatest().map(|most| most.max(T::default()))
+                }
                 _ => return fail(AMBIVEC_INVALID, format!("norm is {norm}: use AMBIVEC_NORM_1, _2 or _MAX")),
             })
         })?)

@@ -20,7 +20,7 @@ use crate::{
 pub struct COperator {
     dtype: Dtype,
     /// A [`Typed`].
-    typed: Box<dyn Any>,
+    typed: Box<dyn Any + Send + Sync>,
 }
 
 /// Sets y to the operator times x, and returns zero. The handles belong to the library and last for this call; x is
@@ -31,11 +31,11 @@ pub struct COperator {
 pub type Apply =
     Option<unsafe extern "C" fn(data: *mut c_void, queue: In<CQueue>, x: In<CVector>, y: Mut<CVector>) -> i32>;
 
-type Diagonal<T> = Arc<dyn Fn() -> Result<Vector<T>>>;
+type Diagonal<T> = Arc<dyn Fn() -> Result<Vector<T>> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Typed<T> {
-    pub operator: Arc<dyn Operator<T>>,
+    pub operator: Arc<dyn Operator<T> + Send + Sync>,
     /// Only a matrix knows it.
     diagonal: Option<Diagonal<T>>,
     /// Only a matrix that was asked to keep it has it.
@@ -43,11 +43,11 @@ pub(super) struct Typed<T> {
 }
 
 impl<T: Element> Typed<T> {
-    fn plain(operator: impl Operator<T> + 'static) -> Self {
+    fn plain(operator: impl Operator<T> + Send + Sync + 'static) -> Self {
         Self { operator: Arc::new(operator), diagonal: None, host_copy: None }
     }
 
-    pub fn matrix<M: Operator<T> + 'static>(matrix: M, diagonal: fn(&M) -> Result<Vector<T>>) -> Self {
+    pub fn matrix<M: Operator<T> + Send + Sync + 'static>(matrix: M, diagonal: fn(&M) -> Result<Vector<T>>) -> Self {
         let matrix = Arc::new(matrix);
         Self { operator: matrix.clone(), diagonal: Some(Arc::new(move || diagonal(&matrix))), host_copy: None }
     }
@@ -80,6 +80,11 @@ struct Callback {
     apply: unsafe extern "C" fn(*mut c_void, In<CQueue>, In<CVector>, Mut<CVector>) -> i32,
     data: *mut c_void,
 }
+
+// SAFETY: it is called on the thread of a C caller, who answers for their own data.
+unsafe impl Send for Callback {}
+// SAFETY: as above.
+unsafe impl Sync for Callback {}
 
 impl<T: Element> Operator<T> for Callback {
     fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
@@ -147,11 +152,12 @@ pub extern "C" fn ambivec_matrix_create(
 ) -> Status {
     call(|| {
         matrix.create(|| {
-            let (context, rows, columns) = (queue.get("queue")?.0.context(), size(rows, "rows")?, size(columns, "columns")?);
+            let (context, arrays) = (queue.get("queue")?.0.context(), [row_starts, column_indices, values]);
+            let (rows, columns) = (size(rows, "rows")?, size(columns, "columns")?);
             let keep = Settings::read(&options, |settings| settings.flag("host_copy"))?;
             typed!(element_type(element)?, T => {
                 // SAFETY: the header asks for arrays of these lengths.
-                let read = unsafe { Rows::<T, usize>::read(Numbering(index, base), rows, [row_starts, column_indices, values])? };
+                let read = unsafe { Rows::<T, usize>::read(Numbering(index, base), rows, arrays)? };
                 let csr = CsrMatrix::new(rows, columns, &read.starts, &read.columns, read.values)?;
                 let matrix = Typed::matrix(SparseMatrix::new(&context, &csr)?, SparseMatrix::diagonal);
                 Ok(Typed { host_copy: keep.then(|| Arc::new((context, csr))), ..matrix }.erase())

@@ -107,7 +107,7 @@ pub extern "C" fn ambivec_solve(
         let report = typed!(x.0.vector.dtype, T => {
             let a = a.get("a")?.typed::<T>("a")?.operator;
             let inverse = preconditioner.optional("preconditioner")?.map(|it| it.typed("preconditioner")).transpose()?;
-            let mut solver = setup.solver(inverse.as_ref().map(|inverse| &*inverse.operator));
+            let mut solver = setup.solver(inverse.as_ref().map(|inverse| &*inverse.operator as _));
             apart(&mut x, b.as_ref(), |mut x, b| solver.solve(&a, &b, &mut x))?
         });
         let Report { outcome, iterations, relative_residual, .. } = report;

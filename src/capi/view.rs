@@ -155,8 +155,11 @@ pub extern "C" fn ambivec_vector_write(vector: Mut<CVector>, values: *const c_vo
     call(|| {
         let vector = vector.get("vector")?;
         let mut held = vector.write("vector")?;
-        // SAFETY: the header asks for that many values.
-        typed!(vector.dtype, T => Ok(held.view().copy_from_slice(unsafe { array(values.cast::<T>(), vector.len(), "values")? })?))
+        typed!(vector.dtype, T => {
+            // SAFETY: the header asks for that many values.
+            let values = unsafe { array(values.cast::<T>(), vector.len(), "values")? };
+            Ok(held.view().copy_from_slice(values)?)
+        })
     })
 }
 
@@ -168,8 +171,9 @@ pub extern "C" fn ambivec_vector_read(vector: In<CVector>, values: *mut c_void) 
         let (held, len) = (vector.read("vector")?, vector.len());
         typed!(vector.dtype, T => {
             check_array(values.cast::<T>(), len, "values")?;
+            let at: *mut T = if len == 0 { ptr::dangling_mut() } else { values.cast() };
             // SAFETY: the header asks for room for that many values.
-            let values: &mut [T] = if len == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(values.cast(), len) } };
+            let values = unsafe { slice::from_raw_parts_mut(at, len) };
             Ok(held.view().copy_to_slice(values)?)
         })
     })

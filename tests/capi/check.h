@@ -19,7 +19,8 @@ static inline void check(int holds, const char *what, const char *file, int line
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 #define OK(call) check((call) == 0, #call, __FILE__, __LINE__)
 /* The call gives this status, with these words in its message. */
-#define FAILS(call, status, words) check((call) == (status) && strstr(ambivec_message(), words), #call, __FILE__, __LINE__)
+#define FAILS(call, status, words) \
+  check((call) == (status) && strstr(ambivec_message(), words), #call, __FILE__, __LINE__)
 
 /* One of the ledger's totals so far. */
 static inline int64_t total(const ambivec_context *context, const char *name) {
@@ -49,12 +50,13 @@ static inline int holds(const ambivec_vector *vector, size_t count, const double
   return same;
 }
 
-#define LIST(...) sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]){__VA_ARGS__}
+#define LIST(...) \
+  sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]) { __VA_ARGS__ }
 #define VECTOR(queue, ...) vector_of(queue, LIST(__VA_ARGS__))
 #define HOLDS(vector, ...) check(holds(vector, LIST(__VA_ARGS__)), #vector " holds " #__VA_ARGS__, __FILE__, __LINE__)
-#define DESTROY(...)                                                      \
-  do {                                                                    \
-    ambivec_vector *all[] = {__VA_ARGS__};                                \
+#define DESTROY(...)                                                                           \
+  do {                                                                                         \
+    ambivec_vector *all[] = {__VA_ARGS__};                                                     \
     for (size_t k = 0; k < sizeof all / sizeof *all; k++) OK(ambivec_vector_destroy(&all[k])); \
   } while (0)
 

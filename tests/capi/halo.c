@@ -3,7 +3,9 @@
 
 #include "check.h"
 
-static int32_t add_a_hundred(void *owned) { return ambivec_assign(owned, "v0 + 100", 1, (ambivec_vector *[]){owned}, 0, NULL); }
+static int32_t add_a_hundred(void *owned) {
+  return ambivec_assign(owned, "v0 + 100", 1, (ambivec_vector *[]){owned}, 0, NULL);
+}
 
 int main(void) {
   int rank, ranks;
@@ -18,8 +20,8 @@ int main(void) {
   OK(ambivec_context_create_mpi(world, NULL, NULL, &context));
   OK(ambivec_context_queue(context, &queue));
   FAILS(ambivec_map_create(queue, world, 2, AMBIVEC_I32, 0, 1, &bad, NULL, &map), AMBIVEC_INVALID, "below the base");
-  FAILS(ambivec_map_create(queue, MPI_Comm_c2f(MPI_COMM_NULL), 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map), AMBIVEC_INVALID,
-        "MPI_COMM_NULL");
+  FAILS(ambivec_map_create(queue, MPI_Comm_c2f(MPI_COMM_NULL), 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map),
+        AMBIVEC_INVALID, "MPI_COMM_NULL");
   OK(ambivec_map_create(queue, world, 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map));
 
   ambivec_vector *local = VECTOR(queue, rank, 1, -1), *owned, *ghosts;

@@ -79,7 +79,8 @@ static void views(void) {
 }
 
 static void an_output_may_be_an_input(void) {
-  ambivec_vector *x = VECTOR(queue, 6, 8), *y = VECTOR(queue, 2, 4), *same, *long_one = VECTOR(queue, 1, 2, 3), *head, *tail;
+  ambivec_vector *x = VECTOR(queue, 6, 8), *y = VECTOR(queue, 2, 4), *same, *long_one = VECTOR(queue, 1, 2, 3), *head,
+                 *tail;
   OK(ambivec_divide(y, x, y));
   HOLDS(y, 3, 2);
   OK(ambivec_vector_alias(y, NULL, &same));
@@ -107,14 +108,16 @@ static void an_output_may_be_an_input(void) {
   OK(ambivec_scatter(long_one, long_one, indices, AMBIVEC_ADD));
   HOLDS(long_one, 5, 1, 4);
   OK(ambivec_indices_destroy(&indices));
-  FAILS(ambivec_indices_create(queue, 3, AMBIVEC_I64, 1, 1, (int64_t[]){0}, &indices), AMBIVEC_INVALID, "below the base");
+  FAILS(ambivec_indices_create(queue, 3, AMBIVEC_I64, 1, 1, (int64_t[]){0}, &indices), AMBIVEC_INVALID,
+        "below the base");
   DESTROY(x, y, same, long_one, head, tail);
 }
 
 static void formulas(void) {
   ambivec_vector *x = VECTOR(queue, -4, 9, 0), *y = VECTOR(queue, 1, 2, 3), *both[] = {x, y};
   double result;
-  OK(ambivec_assign(y, "v0 > 0 ? sqrt(v0) - c0 * -v1 : v0 != 0 ? max(abs(v0), 5) / 2 : 8 - 2 - 1", 2, both, 1, &(double){10}));
+  OK(ambivec_assign(y, "v0 > 0 ? sqrt(v0) - c0 * -v1 : v0 != 0 ? max(abs(v0), 5) / 2 : 8 - 2 - 1", 2, both, 1,
+                    &(double){10}));
   HOLDS(y, 2.5, 23, 5);
   OK(ambivec_reduce(AMBIVEC_FOLD_SUM, "(v0 >= 0) + fma(v0, 2, 1e1)", 1, both, 0, NULL, &result));
   CHECK(result == 42);
@@ -301,7 +304,9 @@ static void a_forked_child_is_refused_and_can_start_afresh(void) {
     OK(ambivec_context_create("cpu", NULL, &context));
     OK(ambivec_context_queue(context, &queue));
     CHECK(large_dot(queue, &x) == 1 << 18);
-    _exit(0);
+    /* Not an exit, at which Valgrind would count the parent's objects as lost. */
+    execlp("true", "true", (char *)NULL);
+    _exit(1);
   }
   CHECK(waitpid(child, &status, 0) == child && status == 0);
   DESTROY(x);

@@ -156,11 +156,13 @@ static void an_operator(void) {
   OK(CeedGetVectorCount_Ambivec(ceed, &before));
   CHECK(before > after);
 
-  CHECK(refused(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 3, CEED_MEM_HOST, CEED_USE_POINTER, (CeedInt[]){0, 99}, &bad),
-                "out of range"));
+  CHECK(
+      refused(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 3, CEED_MEM_HOST, CEED_USE_POINTER, (CeedInt[]){0, 99}, &bad),
+              "out of range"));
   /* libCEED leaves a refused restriction half made, and it keeps its Ceed. */
   CeedElemRestrictionDestroy(&bad);
-  OK(CeedOperatorDestroy(&setup) || CeedOperatorDestroy(&mass) || CeedQFunctionDestroy(&build) || CeedQFunctionDestroy(&apply));
+  OK(CeedOperatorDestroy(&setup) || CeedOperatorDestroy(&mass) || CeedQFunctionDestroy(&build) ||
+     CeedQFunctionDestroy(&apply));
   OK(CeedElemRestrictionDestroy(&nodes) || CeedElemRestrictionDestroy(&points) || CeedBasisDestroy(&basis));
   OK(CeedVectorDestroy(&x) || CeedVectorDestroy(&u) || CeedVectorDestroy(&v) || CeedVectorDestroy(&weights));
 }

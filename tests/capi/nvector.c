@@ -33,20 +33,37 @@ double max_time(N_Vector x, double time) { return (void)x, time; }
 void sync_device(N_Vector x) { (void)x; }
 
 static int their_tests(N_Vector x, N_Vector y, N_Vector z, sunindextype n, int rank) {
-  int (*const of_one[])(N_Vector, sunindextype, int) = {
-      Test_N_VClone, Test_N_VGetArrayPointer, Test_N_VConst, Test_N_VMaxNorm, Test_N_VMin, Test_N_VL1Norm,
-      Test_N_VLinearCombination, Test_N_VScaleAddMulti, Test_N_VDotProdMulti, Test_N_VLinearSumVectorArray,
-      Test_N_VScaleVectorArray, Test_N_VConstVectorArray, Test_N_VWrmsNormVectorArray, Test_N_VWrmsNormMaskVectorArray,
-      Test_N_VScaleAddMultiVectorArray, Test_N_VLinearCombinationVectorArray, Test_N_VMaxNormLocal, Test_N_VMinLocal,
-      Test_N_VL1NormLocal, Test_N_VDotProdMultiLocal, Test_N_VDotProdMultiAllReduce, Test_N_VBufSize, Test_N_VBufPack,
-      Test_N_VBufUnpack};
+  int (*const of_one[])(N_Vector, sunindextype, int) = {Test_N_VClone,
+                                                        Test_N_VGetArrayPointer,
+                                                        Test_N_VConst,
+                                                        Test_N_VMaxNorm,
+                                                        Test_N_VMin,
+                                                        Test_N_VL1Norm,
+                                                        Test_N_VLinearCombination,
+                                                        Test_N_VScaleAddMulti,
+                                                        Test_N_VDotProdMulti,
+                                                        Test_N_VLinearSumVectorArray,
+                                                        Test_N_VScaleVectorArray,
+                                                        Test_N_VConstVectorArray,
+                                                        Test_N_VWrmsNormVectorArray,
+                                                        Test_N_VWrmsNormMaskVectorArray,
+                                                        Test_N_VScaleAddMultiVectorArray,
+                                                        Test_N_VLinearCombinationVectorArray,
+                                                        Test_N_VMaxNormLocal,
+                                                        Test_N_VMinLocal,
+                                                        Test_N_VL1NormLocal,
+                                                        Test_N_VDotProdMultiLocal,
+                                                        Test_N_VDotProdMultiAllReduce,
+                                                        Test_N_VBufSize,
+                                                        Test_N_VBufPack,
+                                                        Test_N_VBufUnpack};
   int (*const of_two[])(N_Vector, N_Vector, sunindextype, int) = {
-      Test_N_VScale, Test_N_VAbs, Test_N_VInv, Test_N_VAddConst, Test_N_VDotProd, Test_N_VWrmsNorm, Test_N_VWL2Norm,
-      Test_N_VCompare, Test_N_VInvTest, Test_N_VMinQuotient, Test_N_VDotProdLocal, Test_N_VWSqrSumLocal,
-      Test_N_VInvTestLocal, Test_N_VMinQuotientLocal};
+      Test_N_VScale,        Test_N_VAbs,          Test_N_VInv,          Test_N_VAddConst,        Test_N_VDotProd,
+      Test_N_VWrmsNorm,     Test_N_VWL2Norm,      Test_N_VCompare,      Test_N_VInvTest,         Test_N_VMinQuotient,
+      Test_N_VDotProdLocal, Test_N_VWSqrSumLocal, Test_N_VInvTestLocal, Test_N_VMinQuotientLocal};
   int (*const of_three[])(N_Vector, N_Vector, N_Vector, sunindextype, int) = {
-      Test_N_VLinearSum, Test_N_VProd, Test_N_VDiv, Test_N_VWrmsNormMask, Test_N_VConstrMask, Test_N_VWSqrSumMaskLocal,
-      Test_N_VConstrMaskLocal};
+      Test_N_VLinearSum,        Test_N_VProd,           Test_N_VDiv, Test_N_VWrmsNormMask, Test_N_VConstrMask,
+      Test_N_VWSqrSumMaskLocal, Test_N_VConstrMaskLocal};
   N_Vector empty = N_VCloneEmpty(x);
   int failures = Test_N_VGetVectorID(x, SUNDIALS_NVEC_CUSTOM, rank) + Test_N_VGetLength(x, rank) +
                  Test_N_VCloneEmpty(x, rank) + Test_N_VCloneEmptyVectorArray(5, x, rank) +
