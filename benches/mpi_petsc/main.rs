@@ -22,7 +22,7 @@ use system::System;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const ITERATIONS: c_int = 50;
-const SAMPLES: usize = 21;
+const SAMPLES: usize = 41;
 
 /// Calls a function of `peer.c`.
 macro_rules! call {
@@ -77,7 +77,7 @@ fn exchanges(ranks: &Ranks, peer: &Library, len: usize, step: usize) -> Result<(
     let ghosts: Vec<u64> = ghosts.into_iter().map(|ghost| ghost as u64).collect();
     let mut x = DistVector::<f64>::zeros(&IndexMap::new(ranks, owned, &ghosts)?)?;
     x.local_mut()?.fill(1.0)?;
-    let rounds = (400_000 / len).clamp(4, 200) as c_int;
+    let rounds = (50_000 / len).clamp(1, 100) as c_int;
     for (reverse, way) in [(0, "forward"), (1, "reverse add")] {
         let mut once = || if reverse == 0 { x.forward() } else { x.reverse(Combine::Add) };
         let name = format!("{way}, {len} {}", if step == 1 { "in a range" } else { "scattered" });

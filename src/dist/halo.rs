@@ -141,23 +141,23 @@ impl Halo {
     fn with_fastest_route(mut self) -> Result<Self> {
         /// The first rounds compile kernels and make connections.
         const WARM_UP: usize = 2;
-        const ROUNDS: usize = 5;
+        const ROUNDS: usize = 7;
         let ranks = self.ranks.clone();
         let (context, routes) = (ranks.context(), ranks.routes());
         let mut owned = context.zeros::<f64>(self.owned.positions.bound())?;
         let mut ghosts = context.zeros::<f64>(self.ghosts.positions.bound())?;
         owned.fill(0.0)?;
-        let (candidates, mut seconds) = ([routes[0], routes[routes.len() - 1]], [f64::INFINITY; 2]);
-        for (route, least) in candidates.into_iter().zip(&mut seconds) {
+        let (candidates, mut seconds) = ([routes[0], routes[routes.len() - 1]], [0.0; 2]);
+        for (route, median) in candidates.into_iter().zip(&mut seconds) {
             self.route = route;
-            for round in 0..WARM_UP + ROUNDS {
+            let mut rounds = [0.0; WARM_UP + ROUNDS];
+            for round in &mut rounds {
                 let start = Instant::now();
                 exchange::forward(&self, owned.view(), ghosts.view_mut(), || Ok(()))?;
                 crate::ledger::expected(|| context.queue().wait())?;
-                if round >= WARM_UP {
-                    *least = least.min(start.elapsed().as_secs_f64());
-                }
+                *round = start.elapsed().as_secs_f64();
             }
+            *median = *rounds[WARM_UP..].select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
             self.spare.get_mut().clear();
         }
         let all = ranks.comm().all_gather(seconds)?;

@@ -10,7 +10,7 @@ use super::{
     index_map::Partition,
 };
 use crate::{
-    Element, Queue, Readable, Result, SparseMatrix, Vector, VectorBase, VectorMut, VectorRef, Writable, record,
+    Element, Queue, Readable, Result, SparseMatrix, Vector, VectorBase, VectorMut, VectorRef, Writable,
     site::{Origin, Site},
     solver::Operator,
 };
@@ -156,21 +156,12 @@ impl<T: Element> DistMatrix<T> {
         let (origin, queue) = (Origin::here("distributed product"), y.queue().clone());
         let (_attributed, x) = (origin.site.attribute(), x.on(&queue));
         [x, y.view()].into_iter().try_for_each(|vector| self.halo.expect(&self.halo.owned, vector, origin))?;
-        // A GPU gains more from merging the last steps with what follows than recording them costs.
-        if queue.cpu().is_some() && self.ranks().size() > 1 {
-            return record::apart(&queue, origin, || self.product(x, y.view_mut(), origin));
-        }
-        self.product(x, y.view_mut(), origin)
-    }
-
-    fn product(&self, x: VectorRef<'_, T>, mut y: VectorMut<'_, T>, origin: Origin) -> Result<()> {
-        let queue = x.queue();
-        let mut interior = || (origin.site.attribute(), self.interior.multiply(&x, &mut y)).1;
+        let mut interior = || (origin.site.attribute(), self.interior.multiply(&x, y)).1;
         let Some(Boundary { matrix, rows, near: (near, place), scratch }) = &self.boundary else {
             return exchange::forward(&self.halo, x, queue.zeros(0)?.view_mut(), &mut interior);
         };
         let [input, output] = &mut *scratch.lock();
-        let (mut input, mut output) = (input.on_mut(queue), output.on_mut(queue));
+        let (mut input, mut output) = (input.on_mut(&queue), output.on_mut(&queue));
         near.pack(x, input.range_mut(place.clone())?)?;
         exchange::forward(&self.halo, x, input.view_mut(), &mut interior)?;
         matrix.multiply(&input, &mut output)?;

@@ -55,7 +55,7 @@ impl Ranks {
     /// take its GPUs in turn; unless they give a number of threads, the ranks share the node's cores.
     pub fn open(communicator: &(impl Communicator + ?Sized), options: ContextBuilder) -> Result<Self> {
         let comm = Comm::new(communicator)?;
-        let (rank_on_node, threads) = comm.place_on_node()?;
+        let (rank_on_node, threads) = (comm.node.rank, comm.node.threads);
         Self::join(comm, options.sharing_a_node(launched_on_node().unwrap_or(rank_on_node), threads).open())
     }
 

@@ -60,6 +60,8 @@ struct Recorder {
     /// The strongest cut since this was last cleared, and who made it.
     cut: Option<(Cut, Origin)>,
     sums: sums::Gathered,
+    /// It has taken a sum over several ranks.
+    spans_ranks: bool,
 }
 
 thread_local! {
@@ -92,6 +94,7 @@ impl<'a> Session<'a> {
             looping,
             cut: None,
             sums: Default::default(),
+            spans_ranks: false,
         };
         RECORDERS.with_borrow_mut(|all| all.push(recorder));
         Self(queue)
@@ -122,8 +125,9 @@ fn suspend() -> impl Drop {
 #[inline]
 pub(crate) fn capture(queue: &Queue, op: Op<'_>) -> Option<Result<Results>> {
     let (results, full) = with_recorder(queue, |recorder| {
-        (recorder.trace.push_op(op), recorder.trace.shape.items.len() >= LONGEST_TRACE)
-    })?;
+        let records = !sums::runs_at_once(recorder, op);
+        records.then(|| (recorder.trace.push_op(op), recorder.trace.shape.items.len() >= LONGEST_TRACE))
+    })??;
     let ran = if full {
         interrupt(queue, &[], Cut::Queued, Origin { what: "the limit on a recording's length", ..op.origin })
     } else {
@@ -169,15 +173,6 @@ pub(crate) fn interrupt(queue: &Queue, uses: &[Use<'_>], cut: Cut, origin: Origi
 #[cfg(feature = "mpi")]
 pub(crate) fn may_have_stopped(queue: &Queue) -> bool {
     with_recorder(queue, |recorder| recorder.looping.as_ref().is_some_and(|state| state.may_have_stopped)) == Some(true)
-}
-
-/// Runs `work` at once, after what this thread has recorded. That is for steps which messages cut apart, so
-/// that recording them would merge nothing. A loop that may have stopped must record them all the same.
-#[cfg(feature = "mpi")]
-pub(crate) fn apart<R>(queue: &Queue, origin: Origin, work: impl FnOnce() -> Result<R>) -> Result<R> {
-    interrupt(queue, &[], Cut::Host, origin)?;
-    let _suspended = (with_recorder(queue, |_| ()).is_some() && !may_have_stopped(queue)).then(suspend);
-    work()
 }
 
 /// Runs all that this thread has recorded.

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Cut, with_recorder};
-use crate::{Queue, Result, scalar::Batch, site::Origin};
+use super::{Cut, Recorder, with_recorder};
+use crate::{
+    Queue, Result,
+    queue::{Op, Word},
+    scalar::Batch,
+    site::Origin,
+};
 
 /// Batches whose all-reduce may not have started, oldest first.
 #[derive(Default)]
@@ -25,6 +30,7 @@ pub(crate) fn gathering(
 ) -> Option<Result<Arc<Batch>>> {
     let found = with_recorder(queue, |recorder| {
         recorder.note_cut(Cut::Host, origin);
+        recorder.spans_ranks = true;
         recorder.sums.0.iter().rev().find(|batch| takes(batch)).cloned()
     })?;
     let keep = |batch: &Arc<Batch>| _ = with_recorder(queue, |recorder| recorder.sums.0.push(batch.clone()));
@@ -35,4 +41,18 @@ pub(crate) fn gathering(
 pub(super) fn start_gathered(queue: &Queue) -> Result<()> {
     let taken = with_recorder(queue, |recorder| (std::mem::take(&mut recorder.sums), recorder.origin));
     taken.map_or(Ok(()), |(gathered, origin)| gathered.0.iter().try_for_each(|batch| batch.start(origin)))
+}
+
+/// Whether `op` should skip the recording. A loop over several ranks is recorded anew in each iteration, which
+/// costs the CPU more than merging saves on vectors that stay in its cache.
+pub(super) fn runs_at_once(recorder: &Recorder, op: Op<'_>) -> bool {
+    const SHORT: usize = 8192;
+    recorder.spans_ranks
+        && recorder.queue.cpu().is_some()
+        && recorder.looping.as_ref().is_some_and(|state| !state.may_have_stopped)
+        && matches!(op.words.first(), Some(Word::Number(..=SHORT)))
+        // Nothing that it could depend on is waiting to run.
+        && recorder.held.is_none()
+        && recorder.trace.buffers.is_empty()
+        && recorder.trace.made.is_empty()
 }

@@ -177,3 +177,13 @@ pub fn a_stopped_loop_leaves_ghosts_alone(ranks: &Ranks) {
     assert_eq!(looped.unwrap().iterations, 3);
     assert!(all_are(x.owned(), 0.125) && all_are(x.ghosts().unwrap(), 0.25));
 }
+
+/// Longer than one MPI call is given.
+pub fn a_long_message_arrives_whole(ranks: &Ranks) {
+    const LEN: usize = (8 << 20) + 3;
+    let mut whole = vec![0.0; 2 * LEN];
+    (whole[LEN], whole[2 * LEN - 4], whole[2 * LEN - 1]) = (1.0, 2.0, 3.0);
+    let part = ranks.scatter(&whole).unwrap();
+    let marks = if ranks.rank() == 1 { [1.0, 2.0, 3.0] } else { [0.0; 3] };
+    assert_eq!((part.len(), [part[0], part[LEN - 4], part[LEN - 1]]), (LEN, marks));
+}

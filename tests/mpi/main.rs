@@ -40,6 +40,7 @@ fn two_ranks_wait_for_just_what_they_need() {
         sums::one_rank_may_read_alone(&ranks);
         solve::cg_waits_as_seldom_as_it_can(&ranks);
     }
+    exchange::a_long_message_arrives_whole(&launch::open("cpu", false));
     // Each rank on another kind of device.
     let devices = launch::devices();
     let rank = launch::open("cpu", false).rank();

@@ -5,7 +5,7 @@ use std::{env, ffi::c_int, num::NonZero};
 use libloading::os::unix::Library;
 use mpi::ffi;
 
-use super::{Comm, check, enter, made};
+use super::{check, enter, made};
 use crate::{Result, dist::support::Clues};
 
 /// Asks MPI about the vendor of `device`. Not every MPI has these functions, so they are looked up now.
@@ -48,7 +48,7 @@ fn own_cores() -> Cores {
     cores
 }
 
-/// The threads for rank `own` of a node, whose process may use `allowed`: each of its cores is split evenly
+/// The whole cores for rank `own` of a node, whose process may use `allowed`: each of its cores is split evenly
 /// among the ranks that may run there, and a quota below that is split among all.
 fn share_of(node: &[Cores], own: usize, allowed: usize) -> usize {
     let has = |cores: &Cores, core: usize| cores[core / 64] >> (core % 64) & 1 == 1;
@@ -60,24 +60,34 @@ fn share_of(node: &[Cores], own: usize, allowed: usize) -> usize {
         cores if allowed < cores => threads.min(allowed / node.len()),
         _ => threads,
     }
-    .max(1)
 }
 
-impl Comm {
-    /// Collective. This rank's number on its node, and how many threads it can run without crowding the others.
-    pub fn place_on_node(&self) -> Result<(usize, usize)> {
-        let (_calls, own, bytes) = (enter()?, own_cores(), size_of::<Cores>() as c_int);
+/// A rank's place among those of its communicator that share its node.
+pub(crate) struct Node {
+    pub rank: usize,
+    /// How many it can run without taking the others' cores.
+    pub threads: usize,
+    pub is_crowded: bool,
+}
+
+impl Node {
+    /// Collective.
+    ///
+    /// # Safety
+    /// This thread may call MPI, and `comm` is valid.
+    pub(super) unsafe fn of(comm: ffi::MPI_Comm) -> Result<Self> {
+        let (own, bytes) = (own_cores(), size_of::<Cores>() as c_int);
         // SAFETY: each call sets its result, and `all` has room for a mask from each rank of the node.
         unsafe {
-            let split =
-                |new| ffi::MPI_Comm_split_type(self.data, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL, new);
+            let split = |new| ffi::MPI_Comm_split_type(comm, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL, new);
             let mut node = made("MPI_Comm_split_type", split)?;
             let rank = made("MPI_Comm_rank", |rank| ffi::MPI_Comm_rank(node, rank))? as usize;
             let mut all = vec![own; made("MPI_Comm_size", |size| ffi::MPI_Comm_size(node, size))? as usize];
             let (from, to, byte) = (own.as_ptr().cast(), all.as_mut_ptr().cast(), ffi::RSMPI_UINT8_T);
             check("MPI_Allgather", ffi::MPI_Allgather(from, bytes, byte, to, bytes, byte, node))?;
             check("MPI_Comm_free", ffi::MPI_Comm_free(&mut node))?;
-            Ok((rank, share_of(&all, rank, std::thread::available_parallelism().map_or(1, NonZero::get))))
+            let cores = share_of(&all, rank, std::thread::available_parallelism().map_or(1, NonZero::get));
+            Ok(Self { rank, threads: cores.max(1), is_crowded: cores == 0 })
         }
     }
 }
@@ -94,7 +104,7 @@ mod tests {
         };
         assert_eq!(threads(&[0x1ff; 3], 9), [3, 3, 3], "unbound");
         assert_eq!(threads(&[0x0f, 0x0f, 0xf0], 4), [2, 2, 4], "bound to sockets");
-        assert_eq!(threads(&[0x3; 7], 2), [1; 7], "more ranks than cores");
+        assert_eq!(threads(&[0x3; 7], 2), [0; 7], "more ranks than cores");
         assert_eq!(threads(&[0xffff; 2], 4), [2, 2], "under a quota");
         assert_eq!(threads(&[0; 2], 8), [4, 4], "no masks");
     }

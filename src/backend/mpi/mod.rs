@@ -2,6 +2,7 @@
 
 mod agreement;
 mod collective;
+mod gate;
 pub(crate) mod machine;
 mod messages;
 mod operation;
@@ -11,7 +12,7 @@ use std::{
     ffi::{CStr, c_int},
     mem::MaybeUninit,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{
             AtomicBool, AtomicU32,
             Ordering::{Acquire, Relaxed},
@@ -19,9 +20,9 @@ use std::{
     },
 };
 
+use gate::enter;
 pub(crate) use messages::{Flight, Message};
-use mpi::{Threading, ffi};
-use parking_lot::{Mutex, MutexGuard};
+use mpi::ffi;
 pub use views::{ReceiveView, SendView};
 
 use crate::{Context, Error, ErrorKind, Result, dist::Ranks};
@@ -36,6 +37,7 @@ pub(crate) struct Comm {
     control: ffi::MPI_Comm,
     pub rank: usize,
     pub size: usize,
+    pub node: machine::Node,
     /// The operations begun on `data`, which is the same number on all ranks while all is well.
     begun: AtomicU32,
     /// Some operation was left unfinished, so later ones could match the wrong messages.
@@ -52,40 +54,18 @@ fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Mpi, message)
 }
 
-/// Permission to call MPI from this thread.
-fn enter() -> Result<MutexGuard<'static, ()>> {
-    static CALLS: Mutex<()> = Mutex::new(());
-    static ANY_THREAD: OnceLock<bool> = OnceLock::new();
-    thread_local! {
-        static MAY_CALL: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-    }
-    if mpi::environment::is_finalized() {
-        return Err(failure("MPI has been finalized"));
-    }
-    let guard = CALLS.lock();
-    if !MAY_CALL.get() {
-        if !mpi::environment::is_initialized() {
-            return Err(failure("MPI has not been initialized"));
-        }
-        // SAFETY: MPI is running, and any thread may ask this.
-        let is_main = unsafe { made("MPI_Is_thread_main", |flag| ffi::MPI_Is_thread_main(flag))? } != 0;
-        if !is_main && !*ANY_THREAD.get_or_init(|| mpi::environment::threading_support() >= Threading::Serialized) {
-            return Err(failure("only MPI's main thread may communicate, unless MPI_THREAD_SERIALIZED is provided"));
-        }
-        MAY_CALL.set(true);
-    }
-    Ok(guard)
+#[inline]
+fn check(call: &str, code: c_int) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(described(call, code)) }
 }
 
-fn check(call: &str, code: c_int) -> Result<()> {
-    if code == 0 {
-        return Ok(());
-    }
+#[cold]
+fn described(call: &str, code: c_int) -> Error {
     let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
     // SAFETY: the buffer holds the longest text.
     unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
     let text = CStr::from_bytes_until_nul(&text).map(CStr::to_string_lossy).unwrap_or_default();
-    Err(failure(format!("{call} failed: {text}")))
+    failure(format!("{call} failed: {text}"))
 }
 
 /// The result of a call that returns it through a pointer.
@@ -133,6 +113,7 @@ impl Comm {
                 control: made("MPI_Comm_dup", |new| ffi::MPI_Comm_dup(data, new))?,
                 rank: made("MPI_Comm_rank", |rank| ffi::MPI_Comm_rank(data, rank))? as usize,
                 size: made("MPI_Comm_size", |size| ffi::MPI_Comm_size(data, size))? as usize,
+                node: machine::Node::of(data)?,
                 begun: AtomicU32::new(0),
                 broken: AtomicBool::new(false),
                 merging: collective::Merging::new()?,

@@ -12,12 +12,13 @@ use smallvec::SmallVec;
 use super::{Comm, enter, failure, made};
 use crate::Result;
 
-/// A wait polls this often before it lets other processes run, which matters when ranks share cores.
-const SPINS: u32 = 200;
-/// After that it looks for an alarm once in this many turns.
-const ALARM_EVERY: u32 = 256;
-/// MPI counts in `int`, so longer messages go in pieces of this many bytes.
-const PIECE: usize = 1 << 30;
+/// A wait polls this often at a time, and in between lets other threads call MPI.
+const POLLS: u32 = 32;
+/// After this many turns, about a millisecond, it starts to yield its core and to look for an alarm now and then.
+/// Where ranks outnumber cores it yields from the start.
+const PATIENT_TURNS: u32 = 512;
+/// MPI counts in `int`, so long messages go in pieces, of this many bytes.
+const PIECE: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -104,12 +105,15 @@ impl<K> Operation<K> {
 
     fn wait(&mut self) -> Result<()> {
         let mut poll = || {
-            let mut yields = 0u32;
-            while !self.ends_within(if yields == 0 { SPINS } else { SPINS / 8 })? {
-                thread::yield_now();
-                yields = yields % ALARM_EVERY + 1;
-                if yields == ALARM_EVERY {
+            let (mut turns, mut yields) = (0, self.comm.node.is_crowded);
+            while !self.ends_within(POLLS)? {
+                turns = (turns + 1) % PATIENT_TURNS;
+                if turns == 0 {
+                    yields = true;
                     self.comm.expect_no_alarm()?;
+                }
+                if yields {
+                    thread::yield_now();
                 }
             }
             Ok(())

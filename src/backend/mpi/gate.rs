@@ -1,0 +1,80 @@
+//! Keeps calls within MPI's lifetime and thread level.
+
+use std::{
+    cell::Cell,
+    ffi::{c_int, c_void},
+    ptr::null_mut,
+    sync::{
+        OnceLock,
+        atomic::{
+            AtomicBool,
+            Ordering::{Acquire, Release},
+        },
+    },
+};
+
+use mpi::{Threading, ffi};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{check, failure, made};
+use crate::Result;
+
+/// `MPI_Finalize` has begun. Asking MPI before each call would cost a lock in some, and a tenth of a short exchange.
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" fn on_finalize(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    FINALIZED.store(true, Release);
+    0
+}
+
+unsafe extern "C" fn never_copy(
+    _: ffi::MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes a flag to set.
+    unsafe { *copied = 0 };
+    0
+}
+
+thread_local! {
+    static ADMITTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Permission to call MPI from this thread.
+#[inline]
+pub(super) fn enter() -> Result<MutexGuard<'static, ()>> {
+    static CALLS: Mutex<()> = Mutex::new(());
+    let guard = CALLS.lock();
+    if !ADMITTED.get() || FINALIZED.load(Acquire) {
+        admit()?;
+    }
+    Ok(guard)
+}
+
+#[cold]
+fn admit() -> Result<()> {
+    static WATCHING: OnceLock<Result<()>> = OnceLock::new();
+    if FINALIZED.load(Acquire) || mpi::environment::is_finalized() {
+        return Err(failure("MPI has been finalized"));
+    }
+    if !mpi::environment::is_initialized() {
+        return Err(failure("MPI has not been initialized"));
+    }
+    // SAFETY: MPI is running, and any thread may ask this.
+    let is_main = unsafe { made("MPI_Is_thread_main", |flag| ffi::MPI_Is_thread_main(flag))? } != 0;
+    if !is_main && mpi::environment::threading_support() < Threading::Serialized {
+        return Err(failure("only MPI's main thread may communicate, unless MPI_THREAD_SERIALIZED is provided"));
+    }
+    // SAFETY: this thread may call MPI, which deletes the attributes of MPI_COMM_SELF first when it ends.
+    let watch = || unsafe {
+        let key = made("MPI_Comm_create_keyval", |key| {
+            ffi::MPI_Comm_create_keyval(Some(never_copy), Some(on_finalize), key, null_mut())
+        })?;
+        check("MPI_Comm_set_attr", ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))
+    };
+    WATCHING.get_or_init(watch).clone().map(|()| ADMITTED.set(true))
+}
