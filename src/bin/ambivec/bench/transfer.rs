@@ -1,9 +1,14 @@
 //! `ambivec bench transfer`.
 //!
-//! Copies are timed by the device's clock, through a trace. Each sample starts on a quiet device, and both
-//! directions use halves of one vector, so that one small kernel across the middle can hold back both.
+//! Each sample starts on a quiet device. Both directions use halves of one vector, so that one small kernel
+//! across the middle can hold back both. The device's clock times the copies, through a trace; but timed events
+//! would stall the staging of pageable memory, so the host's clock times that.
 
-use std::{sync::Barrier, thread, time::Instant};
+use std::{
+    sync::Barrier,
+    thread,
+    time::{Duration, Instant},
+};
 
 use ambivec::{
     Context, Error, ErrorKind, HostBuffer, Placement, Result, Transfer, Vector,
@@ -44,43 +49,14 @@ enum Start {
 }
 
 const COLUMNS: &[&str] = &["route", "host memory", "log2 bytes", "µs", "GB/s", "up GB/s", "down GB/s", "overlap %"];
+const PAGE_LOCKED: &str = "page-locked";
 const SAMPLES: usize = 7;
-/// The gate stays shut for this many sweeps over this many entries, which outlasts queueing the copies.
-const DELAY: (usize, usize) = (48, 1 << 25);
+/// The gate stays shut for sweeps over this many entries: so many, and one for each 4 MiB of the copies. That
+/// outlasts queueing them.
+const DELAY: (usize, usize) = (1 << 25, 24);
 
-/// Seconds since the trace began.
-type Interval = (f64, f64);
-
-/// When one direction ran.
-struct Direction {
-    /// From its first piece to its last, staging included.
-    whole: Interval,
-    /// When the copy engine worked on it.
-    busy: Vec<Interval>,
-}
-
-impl Direction {
-    fn of(trace: &Trace, cause: &str) -> Option<Self> {
-        let spans = || trace.spans().iter().filter(|span| span.cause == cause && span.track != Track::Host);
-        let whole = (spans().map(|span| span.start).min()?, spans().map(|span| span.end).max()?);
-        // An aliased vector is copied by the host alone.
-        let staged = spans().any(|span| span.track != Track::Staging);
-        let busy = spans().filter(|span| !staged || span.track != Track::Staging);
-        Some(Self {
-            whole: (whole.0.as_secs_f64(), whole.1.as_secs_f64()),
-            busy: busy.map(|span| (span.start.as_secs_f64(), span.end.as_secs_f64())).collect(),
-        })
-    }
-
-    fn seconds(&self) -> f64 {
-        self.whole.1 - self.whole.0
-    }
-
-    fn shared_with(&self, other: &Self) -> f64 {
-        let pairs = self.busy.iter().flat_map(|a| other.busy.iter().map(move |b| (a, b)));
-        pairs.map(|(a, b)| (a.1.min(b.1) - a.0.max(b.0)).max(0.0)).sum()
-    }
-}
+/// A start and an end.
+type Interval = [Duration; 2];
 
 #[derive(Default)]
 struct Sample {
@@ -88,21 +64,28 @@ struct Sample {
     seconds: f64,
     /// Up and down, if both ran.
     each: Option<[f64; 2]>,
-    /// For how long both engines worked.
+    /// For how long both were under way.
     overlap: Option<f64>,
 }
 
 impl Sample {
-    fn of(trace: &Trace) -> Self {
-        match ["upload", "download", "transfer"].map(|cause| Direction::of(trace, cause)) {
-            [Some(up), Some(down), _] => Self {
-                seconds: up.whole.1.max(down.whole.1) - up.whole.0.min(down.whole.0),
-                each: Some([up.seconds(), down.seconds()]),
-                overlap: Some(up.shared_with(&down)),
-            },
-            one => Self { seconds: one.iter().flatten().map(Direction::seconds).sum(), ..Self::default() },
+    fn of(intervals: [Option<Interval>; 2]) -> Self {
+        let length = |[start, end]: Interval| end.saturating_sub(start).as_secs_f64();
+        let [Some(up), Some(down)] = intervals else {
+            return Self { seconds: intervals.into_iter().flatten().map(length).sum(), ..Self::default() };
+        };
+        Self {
+            seconds: length([up[0].min(down[0]), up[1].max(down[1])]),
+            each: Some([up, down].map(length)),
+            overlap: Some(length([up[0].max(down[0]), up[1].min(down[1])])),
         }
     }
+}
+
+/// When the device worked for `cause`.
+fn interval(trace: &Trace, cause: &str) -> Option<Interval> {
+    let span = trace.spans().iter().find(|span| span.cause == cause && span.track != Track::Host)?;
+    Some([span.start, span.end])
 }
 
 /// Values that differ from entry to entry and from round to round, so that a stale or shifted copy shows.
@@ -145,28 +128,57 @@ impl Bench<'_> {
         self.table.row(vec![route.into(), memory.into(), self.power.into(), time, figure(rate), up, down, share])
     }
 
-    /// Times `copies` on a quiet device. If `gated`, those that touch the middle of `pair` start together.
-    fn timed<R>(
-        &mut self,
-        pair: &mut Vector<f64>,
-        gated: bool,
-        copies: impl FnOnce(&mut Vector<f64>) -> Result<R>,
-    ) -> Result<(Sample, R)> {
+    /// Quiets the device. If `gated`, the next copies that touch the middle of `pair` start together.
+    fn prepare(&mut self, pair: &mut Vector<f64>, gated: bool, traced: bool) -> Result<()> {
         self.context.synchronize_device()?;
-        self.context.start_trace()?;
+        if traced {
+            self.context.start_trace()?;
+        }
         if gated {
-            (0..DELAY.0).try_for_each(|_| self.delay.scale(-1.0))?;
+            (0..DELAY.1 + (self.len >> 19)).try_for_each(|_| self.delay.scale(-1.0))?;
             pair.range_mut(self.len - 1..=self.len)?.scale(1.0)?;
         }
-        let outcome = copies(pair);
-        Ok((Sample::of(&self.context.finish_trace()?), outcome?))
+        Ok(())
+    }
+
+    /// Sends those of `buffers` that `ways` picks: the first up, and the second down.
+    fn sample<B: HostBuffer<f64> + Send>(
+        &mut self,
+        pair: &mut Vector<f64>,
+        buffers: &mut [Option<B>; 2],
+        ways: [bool; 2],
+        traced: bool,
+    ) -> Result<Sample> {
+        let start = if ways == [true; 2] { self.start } else { Start::Gate };
+        self.prepare(pair, start == Start::Gate, traced)?;
+        let ([source, target], zero) = ([0, 1].map(|way| buffers[way].take_if(|_| ways[way])), Instant::now());
+        let (mut left, right) = pair.split_at_mut(self.len)?;
+        let up = || Ok((zero.elapsed(), source.map(|source| left.upload(source)).transpose()?));
+        let down = || Ok((zero.elapsed(), target.map(|target| right.download(target)).transpose()?));
+        let [up, down] = if start == Start::Barrier { side_by_side(up, down)? } else { [up()?, down()?] };
+        let end = |(queued, transfer): (Duration, Option<Transfer<B>>)| {
+            let Some(transfer) = transfer else { return Ok(None) };
+            let began =
+                if start == Start::Gate { self.context.queue().wait().map(|()| zero.elapsed())? } else { queued };
+            Ok(Some((transfer.wait()?, [began, zero.elapsed()])))
+        };
+        let mut intervals = [None; 2];
+        for (way, ended) in side_by_side(|| end(up), || end(down))?.into_iter().enumerate() {
+            if let Some((buffer, interval)) = ended {
+                (buffers[way], intervals[way]) = (Some(buffer), Some(interval));
+            }
+        }
+        if traced {
+            let trace = self.context.finish_trace()?;
+            intervals = ["upload", "download"].map(|cause| interval(&trace, cause));
+        }
+        Ok(Sample::of(intervals))
     }
 
     fn over_the_link<B: HostBuffer<f64> + Send>(&mut self, memory: &str, mut buffers: [Option<B>; 2]) -> Result<()> {
         let (len, mut round) = (self.len, 0);
         let mut pair = self.context.zeros::<f64>(2 * len)?;
         for (route, ways) in [("up", [true, false]), ("down", [false, true]), ("both ways", [true, true])] {
-            let start = if ways == [true; 2] { self.start } else { Start::Gate };
             self.row(route, memory, |bench, checked| {
                 if checked && let [Some(source), _] = &mut buffers {
                     round += 2;
@@ -174,15 +186,7 @@ impl Bench<'_> {
                     pair.range_mut(len..)?.copy_from_slice(source)?;
                     source.iter_mut().for_each(|entry| *entry -= 1.0);
                 }
-                let [source, target] = [0, 1].map(|way| buffers[way].take_if(|_| ways[way]));
-                let (sample, transfers) = bench.timed(&mut pair, start == Start::Gate, |pair| {
-                    let (mut left, right) = pair.split_at_mut(len)?;
-                    let up = || source.map(|source| left.upload(source)).transpose();
-                    launch(start, up, || target.map(|target| right.download(target)).transpose())
-                })?;
-                for (buffer, transfer) in buffers.iter_mut().zip(transfers) {
-                    *buffer = transfer.map(Transfer::wait).transpose()?.or(buffer.take());
-                }
+                let sample = bench.sample(&mut pair, &mut buffers, ways, memory == PAGE_LOCKED)?;
                 if checked && ways[0] {
                     check(route, &pair.range(..len)?.to_vec()?, pattern(round, len))?;
                 }
@@ -203,9 +207,9 @@ impl Bench<'_> {
                 round += 1;
                 pair.range_mut(..len)?.copy_from_slice(&pattern(round, len).collect::<Vec<_>>())?;
             }
-            let copy =
-                |pair: &mut Vector<f64>| pair.split_at_mut(len).and_then(|(from, mut to)| to.transfer_from(&from));
-            let (sample, _) = bench.timed(&mut pair, true, copy)?;
+            bench.prepare(&mut pair, true, true)?;
+            pair.split_at_mut(len).and_then(|(from, mut to)| to.transfer_from(&from))?;
+            let sample = Sample::of([interval(&bench.context.finish_trace()?, "transfer"), None]);
             if checked {
                 check("on device", &pair.range(len..)?.to_vec()?, pattern(round, len))?;
             }
@@ -234,15 +238,8 @@ impl Bench<'_> {
     }
 }
 
-/// Queues both directions, from one thread or from two.
-fn launch<R: Send>(
-    start: Start,
-    up: impl FnOnce() -> Result<R>,
-    down: impl FnOnce() -> Result<R> + Send,
-) -> Result<[R; 2]> {
-    if start != Start::Barrier {
-        return Ok([up()?, down()?]);
-    }
+/// Starts both on threads of their own, from a barrier.
+fn side_by_side<R: Send>(up: impl FnOnce() -> Result<R>, down: impl FnOnce() -> Result<R> + Send) -> Result<[R; 2]> {
     let barrier = Barrier::new(2);
     thread::scope(|scope| {
         let other = scope.spawn(|| (barrier.wait(), down()).1);
@@ -279,13 +276,13 @@ pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
     let usual: &[u32] = if real { &[12, 16, 20, 24, 26, 28] } else { &[12, 16, 20] };
     let peer = open_peer(context, args.peer.as_deref())?;
     let table = Table::new(&format!("copies on {}", context.info().name), COLUMNS, json)?;
-    let delay = context.zeros(if real { DELAY.1 } else { 1 })?;
+    let delay = context.zeros(if real { DELAY.0 } else { 1 })?;
     let mut bench = Bench { context, start: args.start, table, delay, power: 0, len: 0 };
     for &power in if args.powers.is_empty() { usual } else { &args.powers } {
         let len = 1 << (power - 3);
         (bench.power, bench.len) = (power, len);
         // These come first, since a size past the host's memory is an error here and an abort for a `Vec`.
-        bench.over_the_link("page-locked", [Some(context.pinned(len)?), Some(context.pinned(len)?)])?;
+        bench.over_the_link(PAGE_LOCKED, [Some(context.pinned(len)?), Some(context.pinned(len)?)])?;
         context.trim()?;
         bench.over_the_link("pageable", [Some(vec![0.0; len]), Some(vec![0.0; len])])?;
         bench.on_device()?;
