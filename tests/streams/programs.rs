@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use crate::{block_on, named_devices};
 
+const AT_ONCE: usize = 8;
 const THREADS: u64 = 4;
 const QUEUES: i32 = 4;
 const STEPS: usize = 16;
@@ -215,12 +216,18 @@ fn random_programs_have_no_race_and_give_the_models_result() -> Result<()> {
     let count: u64 = std::env::var("AMBIVEC_TEST_SCHEDULES").map_or(400, |count| count.parse().unwrap());
     let Some(names) = named_devices() else {
         let kinds = [("discrete", None), ("apu", None), ("discrete", None), ("discrete", Some(Placement::Aliased))];
-        for seed in 0..count {
+        let simulate = |seed: u64| {
             let [a, b] = [seed % 4, seed / 4 % 4].map(|kind| kinds[kind as usize]);
             let [a, b] = [a, b].map(|(model, placement)| Device::open(&format!("sim:{model}:{seed}"), placement));
             run([&a?, &b?], seed);
-        }
-        return Ok(());
+            Ok(())
+        };
+        // A program mostly waits for its own threads, so several run at once.
+        return thread::scope(|scope| {
+            let share = |first| scope.spawn(move || (first..count).step_by(AT_ONCE).try_for_each(simulate));
+            let shares: Vec<_> = (0..AT_ONCE as u64).map(share).collect();
+            shares.into_iter().try_for_each(|share| share.join().unwrap())
+        });
     };
     // A second context on one GPU is its peer. The others go by way of the host.
     for name in names {
