@@ -29,10 +29,8 @@ fn agree<T>(ranks: &Ranks, checked: Outcome<T>) -> Result<T> {
 pub(super) fn open(communicator: i32, device: &Text, options: &In<COptions>) -> Outcome<CContext> {
     // SAFETY: the header asks for a communicator's handle.
     let comm = unsafe { Comm::from_fortran(communicator)? };
-    let (rank_on_node, threads) = comm.place_on_node()?;
     let builder = builder(device, options).map_err(|failure| Error::invalid(failure.message));
-    let ranks = Ranks::join(comm, builder.and_then(|builder| builder.sharing_a_node(rank_on_node, threads).open()))?;
-    Ok(CContext::new(ranks.context().clone()))
+    Ok(CContext::new(Ranks::open_on(comm, builder)?.context().clone()))
 }
 
 /// # Safety

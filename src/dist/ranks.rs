@@ -54,9 +54,12 @@ impl Ranks {
     /// Collective. Opens a context on each rank. Unless `options` name a device's number, the ranks of a node
     /// take its GPUs in turn; unless they give a number of threads, the ranks share the node's cores.
     pub fn open(communicator: &(impl Communicator + ?Sized), options: ContextBuilder) -> Result<Self> {
-        let comm = Comm::new(communicator)?;
-        let (rank_on_node, threads) = (comm.node.rank, comm.node.threads);
-        Self::join(comm, options.sharing_a_node(launched_on_node().unwrap_or(rank_on_node), threads).open())
+        Self::open_on(Comm::new(communicator)?, Ok(options))
+    }
+
+    pub(crate) fn open_on(comm: Arc<Comm>, options: Result<ContextBuilder>) -> Result<Self> {
+        let (rank_on_node, threads) = (launched_on_node().unwrap_or(comm.node.rank), comm.node.threads);
+        Self::join(comm, options.and_then(|options| options.sharing_a_node(rank_on_node, threads).open()))
     }
 
     pub(crate) fn join(comm: Arc<Comm>, context: Result<Context>) -> Result<Self> {
