@@ -54,7 +54,7 @@ fn main() -> Result<()> {
         let host = laplacian(n)?;
         let a = SparseMatrix::new(&context, &host)?;
         let (plain_iterations, plain_set_up, plain) = measure(&a, || Jacobi::new(&a.diagonal()?))?;
-        let (iterations, set_up, solves) = measure(&a, || Multigrid::new(&context, &host))?;
+        let (iterations, set_up, solves) = measure(&a, || Multigrid::mixed_precision(&context, &host))?;
         let (rows, plain) = (a.rows(), plain_set_up + plain);
         let gain = plain / (set_up + solves);
         println!("| {rows} | {plain_iterations} | {plain:.3} | {iterations} | {set_up:.3} | {solves:.3} | {gain:.1} |");

@@ -18,6 +18,8 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
         precondition(preconditioner, &r, &mut p)?;
         r.dot(&p)
     })?;
+    // Testing before a costly preconditioner spares its last use. Across ranks that would take another reduction.
+    let tests_early = r.parts().layout.team().is_none() && queue.last_plan().is_some_and(|plan| plan.passes() > 2);
     let mut last_curvature = Scalar::from(zero);
     control.repeat(&queue, |tests| {
         tests.stop_if(rho.equal(zero), Outcome::IndefinitePreconditioner)?;
@@ -27,16 +29,25 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
         tests.stop_if(turns(&curvature, &last_curvature), Outcome::IndefiniteMatrix)?;
         let alpha = &rho / &curvature;
         r.axpy(-&alpha, &q)?;
+        let squared_residual = r.dot(&r)?;
+        if tests_early {
+            x.axpy(&alpha, &p)?;
+            tests.check(&squared_residual.sqrt())?;
+        }
         let z = match preconditioner {
             Some(preconditioner) => apply(preconditioner, &r, &mut z).map(|()| z.view())?,
             None => r.view(),
         };
-        let (next_rho, squared_residual) = (r.dot(&z)?, r.dot(&r)?);
+        let next_rho = r.dot(&z)?;
         let beta = &next_rho / &rho;
-        // Side by side and before the tests, these two share one pass over p.
-        x.axpy(&alpha, &p)?;
+        // Side by side, the updates of x and p share one pass over p.
+        if !tests_early {
+            x.axpy(&alpha, &p)?;
+        }
         p.axpby(one, &z, &beta)?;
-        tests.check(&squared_residual.sqrt())?;
+        if !tests_early {
+            tests.check(&squared_residual.sqrt())?;
+        }
         tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
         (rho, last_curvature) = (next_rho, curvature);
         Ok(())

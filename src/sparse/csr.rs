@@ -89,7 +89,7 @@ impl<T: Element> CsrMatrix<T> {
     ) -> Self {
         assert!(starts.len() == rows + 1 && starts[rows] == indices.len() && indices.len() == values.len());
         // Kernels index with these unchecked, so this holds in release builds too.
-        assert!(indices.iter().max().is_none_or(|&last| (last as usize) < columns));
+        assert!(indices.is_empty() || (indices.iter().fold(0, |most, &index| index.max(most)) as usize) < columns);
         debug_assert!(starts.windows(2).all(|row| indices[row[0]..row[1]].is_sorted_by(|a, b| a < b)));
         Self { columns, starts, indices, values }
     }
@@ -138,6 +138,12 @@ impl<T: Element> CsrMatrix<T> {
     /// The entry, or zero if it is not stored.
     pub(crate) fn entry(&self, i: usize, j: usize) -> T {
         self.position(i, j).map_or(T::default(), |at| self.values[at])
+    }
+
+    /// The same matrix, rounded to another type.
+    pub(crate) fn converted<U: Element>(self) -> CsrMatrix<U> {
+        let values = self.values.into_iter().map(|value| U::narrow(value.widen())).collect();
+        CsrMatrix { columns: self.columns, starts: self.starts, indices: self.indices, values }
     }
 
     /// The same pattern with other values.

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The columns and values of a row, in the order in which to sum them.
-pub(crate) type Rows<'a, 'b, T> = &'b dyn Fn(usize) -> (&'a [u32], &'a [T]);
+pub(crate) type Rows<'a, 'b, T> = &'b (dyn Fn(usize) -> (&'a [u32], &'a [T]) + Sync);
 
 pub(super) struct Stored<T> {
     pub rows: usize,

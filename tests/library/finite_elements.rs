@@ -31,7 +31,8 @@ fn noise(len: usize) -> Vec<f64> {
 }
 
 fn solve(context: &Context, host: &CsrMatrix<f64>, method: Method) -> (Report, Vec<f64>) {
-    let (a, multigrid) = (SparseMatrix::new(context, host).unwrap(), Multigrid::new(context, host).unwrap());
+    let build = if method == Method::Cg { Multigrid::mixed_precision } else { Multigrid::new };
+    let (a, multigrid) = (SparseMatrix::new(context, host).unwrap(), build(context, host).unwrap());
     let (b, mut x) = (context.vector_from(&noise(a.rows())).unwrap(), context.zeros(a.rows()).unwrap());
     let report = Solver::new(method).preconditioner(&multigrid).solve(&a, &b, &mut x).unwrap();
     assert!(report.converged(), "{method:?} with {multigrid:?}: {report:?}");
@@ -78,7 +79,7 @@ fn a_cycle_is_symmetric_and_needs_no_host() {
 fn multigrid_takes_any_scale_sign_and_method_and_matrices_with_nothing_to_coarsen() {
     let context = Context::open("cpu").unwrap();
     let usual = solve(&context, &held(20, 1.0), Method::Cg).0.iterations;
-    for scale in [1e-40, 1e40, -1.0] {
+    for scale in [1e-40, 1e-14, 1e14, 1e40, -1.0] {
         assert!(solve(&context, &held(20, scale), Method::Cg).0.iterations <= usual + 1);
     }
     for method in [Method::Minres, Method::BiCgStab, Method::Gmres, Method::FlexibleGmres] {

@@ -195,7 +195,9 @@ impl Args {
             PrecondFlag::Jacobi => Box::new(Jacobi::new(diagonal)?),
             PrecondFlag::Chebyshev => Box::new(Chebyshev::new(a, Jacobi::new(diagonal)?)?),
             PrecondFlag::Amg => {
-                Box::new(Multigrid::new(&diagonal.queue().context(), &host.expect("the command asked needs_matrix"))?)
+                let tolerant = matches!(self.solver, SolverFlag::Cg | SolverFlag::Bicgstab);
+                let build = if tolerant { Multigrid::mixed_precision } else { Multigrid::new };
+                Box::new(build(&diagonal.queue().context(), &host.expect("the command asked needs_matrix"))?)
             }
         }))
     }

@@ -1,7 +1,12 @@
 //! Turns rows into slices. A first sweep picks each slice's kind and size, and a second fills them in.
 
+use parking_lot::Mutex;
+
 use super::{DIAGONAL, LANES, NARROW, WIDE};
-use crate::{Element, Error, ErrorKind, Result};
+use crate::{Element, Error, ErrorKind, Result, sparse::assemble::zeros};
+
+/// Slices to a task.
+const TASK: usize = 128;
 
 /// The values of a diagonal slice start at a multiple of this, so that its bands fill whole cache lines.
 const ALIGNMENT: usize = 16;
@@ -10,7 +15,7 @@ const ALIGNMENT: usize = 16;
 type Columns<'a> = [&'a [u32]; LANES];
 
 /// The kind and the size of a slice.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Shape {
     kind: u32,
     bands: usize,
@@ -83,6 +88,20 @@ pub(super) fn reserve<T>(len: usize) -> Result<Vec<T>> {
     Ok(entries)
 }
 
+/// Shares the tasks among threads. These are not a pool's, which a forked child would lack.
+fn side_by_side<W: Send>(tasks: impl Iterator<Item = W>, work: impl Fn(W) + Sync) {
+    let tasks = Mutex::new(tasks.collect::<Vec<_>>());
+    let drain = || std::iter::from_fn(|| tasks.lock().pop()).for_each(&work);
+    let count = tasks.lock().len();
+    std::thread::scope(|scope| {
+        for _ in 1..if count > 1 { count.min(rayon::current_num_threads()) } else { 1 } {
+            // A thread that cannot start leaves its share to the others.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
+        }
+        drain();
+    });
+}
+
 /// Appends a slice's band headers and columns to `pattern`, and its entries to `values`.
 fn append<T: Element>(
     shape: Shape,
@@ -136,7 +155,7 @@ pub(super) fn slice_at<'a, T>(
 /// The pattern and the values of a matrix. `row` gives the columns of a row, and as many values.
 pub(crate) fn encode<'a, T: Element>(
     rows: usize,
-    row: impl Fn(usize) -> (&'a [u32], &'a [T]),
+    row: impl Fn(usize) -> (&'a [u32], &'a [T]) + Sync,
 ) -> Result<(Vec<u32>, Vec<T>)> {
     let slice = |index: usize| slice_at(rows, index, &row);
     let addressable = |words: usize| {
@@ -147,30 +166,43 @@ pub(crate) fn encode<'a, T: Element>(
     let slices = rows.div_ceil(LANES);
     let (mut words, mut stored) = (4 * slices, 0);
     addressable(words)?;
-    let mut shapes = reserve(slices)?;
-    for index in 0..slices {
-        let (columns, _) = slice(index);
-        if let Some(row) = columns.iter().find(|row| row.len() >= 1 << 26) {
-            return Err(Error::invalid(format!("a row of {} entries is past the limit of 2^26", row.len())));
-        }
-        let shape = Shape::of(&columns, size_of::<T>());
-        words += shape.words();
-        addressable(words)?;
-        stored = shape.start_after(stored) + shape.values;
-        shapes.push(shape);
+    if let Some(len) = (0..rows).map(|index| row(index).0.len()).find(|&len| len >= 1 << 26) {
+        return Err(Error::invalid(format!("a row of {len} entries is past the limit of 2^26")));
     }
+    let mut shapes: Vec<Shape> = zeros(slices)?;
+    side_by_side(shapes.chunks_mut(TASK).enumerate(), |(task, shapes)| {
+        (task * TASK..).zip(shapes).for_each(|(index, shape)| *shape = Shape::of(&slice(index).0, size_of::<T>()));
+    });
+    let mut headers: Vec<[u32; 4]> = zeros(slices)?;
+    for (header, shape) in headers.iter_mut().zip(&shapes) {
+        let start = shape.start_after(stored);
+        *header =
+            [(shape.bands as u32) << 2 | shape.kind, addressable(words)?, start as u32, (start as u64 >> 32) as u32];
+        (words, stored) = (words + shape.words(), start + shape.values);
+    }
+    addressable(words)?;
 
-    let (mut pattern, mut values) = (reserve(words)?, reserve(stored)?);
-    pattern.resize(4 * slices, 0);
-    for (index, shape) in shapes.into_iter().enumerate() {
-        values.resize(shape.start_after(values.len()), T::default());
-        let start = values.len() as u64;
-        let header =
-            [(shape.bands as u32) << 2 | shape.kind, addressable(pattern.len())?, start as u32, (start >> 32) as u32];
-        pattern[4 * index..][..4].copy_from_slice(&header);
-        let (columns, entries) = slice(index);
-        append(shape, &columns, entries, &mut pattern, &mut values);
-    }
+    let (mut pattern, mut values): (Vec<u32>, Vec<T>) = (zeros(words)?, zeros(stored)?);
+    pattern[..4 * slices].copy_from_slice(headers.as_flattened());
+    let (mut rest, mut end) = ((&mut pattern[4 * slices..], &mut values[..]), 0);
+    let mut place = |shape: &Shape| {
+        let (padding, start) = (shape.start_after(end) - end, shape.start_after(end));
+        end = start + shape.values;
+        let values = rest.1.split_off_mut(..padding + shape.values).unwrap_or_default();
+        (*shape, rest.0.split_off_mut(..shape.words()).unwrap_or_default(), &mut values[padding..])
+    };
+    let tasks = shapes.chunks(TASK).map(|shapes| shapes.iter().map(&mut place).collect::<Vec<_>>());
+    side_by_side(tasks.enumerate(), |(task, places)| {
+        let (mut words, mut numbers) = (Vec::new(), Vec::new());
+        for (index, (shape, pattern, values)) in (task * TASK..).zip(places) {
+            let (columns, entries) = slice(index);
+            append(shape, &columns, entries, &mut words, &mut numbers);
+            pattern.copy_from_slice(&words);
+            values.copy_from_slice(&numbers);
+            words.clear();
+            numbers.clear();
+        }
+    });
     Ok((pattern, values))
 }
 

@@ -4,14 +4,14 @@ use rayon::prelude::*;
 
 use super::{
     negligible,
-    rows::{build, transpose},
+    rows::{build, sum, transpose},
 };
 use crate::{CsrMatrix, Element, Result};
 
 const NONE: u32 = u32::MAX;
 
 /// Tells which unknowns are coupled strongly enough to share an aggregate.
-struct Strength<'a, T> {
+pub(super) struct Strength<'a, T> {
     a: &'a CsrMatrix<T>,
     diagonal: Vec<f64>,
     /// One over the root of the diagonal's size, which makes couplings independent of units.
@@ -21,7 +21,7 @@ struct Strength<'a, T> {
 }
 
 impl<'a, T: Element> Strength<'a, T> {
-    fn new(a: &'a CsrMatrix<T>, threshold: f64) -> Self {
+    pub fn new(a: &'a CsrMatrix<T>, threshold: f64) -> Self {
         let diagonal: Vec<f64> = (0..a.rows()).into_par_iter().map(|i| a.entry(i, i).widen()).collect();
         let scale = diagonal.par_iter().map(|entry| entry.abs().sqrt().recip()).collect();
         let mut strength = Self { a, diagonal, scale, cutoff: Vec::new() };
@@ -41,12 +41,36 @@ impl<'a, T: Element> Strength<'a, T> {
         self.a.row(i).map(move |(j, value)| (j, self.coupling(i, j, value)))
     }
 
+    /// A row without the entries that are zero but for rounding, of which regular grids give many.
+    #[inline]
+    fn significant(&self, i: usize) -> impl Iterator<Item = (usize, T)> {
+        let is_rounding = move |j, value| self.coupling(i, j, value).abs() < f64::EPSILON;
+        self.a.row(i).filter(move |&(j, value)| !is_rounding(j, value))
+    }
+
+    /// The matrix to smooth with.
+    pub fn pruned<S: Element>(&self) -> Result<CsrMatrix<S>> {
+        build(
+            self.a.rows(),
+            self.a.rows(),
+            || (),
+            |(), i, entries| {
+                entries.extend(self.significant(i).map(|(j, value)| (j as u32, S::narrow(value.widen()))));
+            },
+        )
+    }
+
+    /// Whether the numbers of a cycle stay well within the range of `f32`.
+    pub fn fits_single(&self) -> bool {
+        self.diagonal.iter().all(|entry| (1e-15..1e15).contains(&entry.abs()))
+    }
+
     fn strong(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
         self.couplings(i).filter(move |&(_, coupling)| coupling >= self.cutoff[i])
     }
 
     /// Each row's aggregate, and their number. A row with no strong neighbour has none: smoothing solves it.
-    fn aggregates(&self) -> (Vec<u32>, usize) {
+    pub fn aggregates(&self) -> (Vec<u32>, usize) {
         let (mut cores, mut count) = (vec![NONE; self.a.rows()], 0);
         for i in 0..cores.len() {
             let free = |j: usize| cores[j] == NONE;
@@ -73,14 +97,17 @@ pub(super) struct Coarsened<T> {
     pub matrix: CsrMatrix<T>,
 }
 
-/// The level below `a`, whose largest eigenvalue, scaled by its diagonal, is about `largest`. It has at
+/// The level below a matrix whose largest eigenvalue, scaled by its diagonal, is about `largest`. It has at
 /// most half as many rows, as an aggregate has at least two.
-pub(super) fn coarsen<T: Element>(a: &CsrMatrix<T>, largest: f64, threshold: f64) -> Result<Coarsened<T>> {
-    let strength = Strength::new(a, threshold);
-    let (aggregates, count) = strength.aggregates();
+pub(super) fn coarsen<T: Element>(
+    strength: &Strength<'_, T>,
+    (aggregates, count): (Vec<u32>, usize),
+    largest: f64,
+) -> Result<Coarsened<T>> {
+    let a = strength.a;
     // One Jacobi step on each aggregate's indicator. Weak entries count as diagonal ones, which keeps
     // constants exact and the prolongation sparse.
-    let prolongation: CsrMatrix<T> = build(a.rows(), count, |i, row| {
+    let prolongation: CsrMatrix<T> = sum(a.rows(), count, |i, row| {
         let (damping, mut own) = (4.0 / (3.0 * largest * strength.diagonal[i]), 1.0);
         for (j, value) in a.row(i) {
             if strength.coupling(i, j, value) < strength.cutoff[i] {
@@ -95,11 +122,11 @@ pub(super) fn coarsen<T: Element>(a: &CsrMatrix<T>, largest: f64, threshold: f64
     })?;
     let (restriction, image) = rayon::join(
         || transpose(&prolongation),
-        || build::<T>(a.rows(), count, |i, row| row.add_product(a, i, &prolongation)),
+        || sum::<T>(a.rows(), count, |i, row| row.add_rows(strength.significant(i), &prolongation)),
     );
     let (restriction, image) = (restriction?, image?);
-    let matrix = build(count, count, |i, row| {
-        row.add_product(&restriction, i, &image);
+    let matrix = sum(count, count, |i, row| {
+        row.add_rows(restriction.row(i), &image);
         // A floating part that has shrunk to one unknown leaves only rounding on the diagonal.
         let size: f64 = restriction.row(i).map(|(k, weight)| weight.widen().powi(2) * strength.diagonal[k]).sum();
         if row.get(i as u32).abs() <= negligible::<T>() * size.abs() {
@@ -126,5 +153,5 @@ pub(super) fn invert<T: Element>(a: &CsrMatrix<T>) -> Result<CsrMatrix<T>> {
         }
         dense[k] = pivot_row;
     }
-    build(n, n, |i, row| (0..).zip(&dense[i]).for_each(|(j, &value)| row.add(j, value)))
+    sum(n, n, |i, row| (0..).zip(&dense[i]).for_each(|(j, &value)| row.add(j, value)))
 }

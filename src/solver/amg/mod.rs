@@ -5,14 +5,19 @@ mod rows;
 
 use std::{borrow::Cow, fmt};
 
+use coarsen::Strength;
+
 use super::{Chebyshev, Jacobi, Operator, chebyshev::MARGIN};
-use crate::{Context, CsrMatrix, Element, Error, Queue, Result, SparseMatrix, Vector, VectorMut, VectorRef};
+use crate::{Context, CsrMatrix, Element, Error, Queue, Result, Scalar, SparseMatrix, Vector, VectorMut, VectorRef};
 
 /// A level of at most this many rows is solved exactly, by a product with its dense inverse.
 const COARSEST: usize = 200;
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+/// A coupling is strong if it is this share of the strongest in its row. The share halves with each level,
+/// as the rows grow.
+const STRONG: f64 = 0.25;
+const SMOOTHING_STEPS: usize = 2;
+/// The smoother damps the eigenvalues from the largest down to this share of it.
+const LOWEST_SMOOTHED: f64 = 1.0 / 6.0;
 
 /// A share of a diagonal entry below which a number is taken for rounding.
 fn negligible<T: Element>() -> f64 {
@@ -42,6 +47,8 @@ fn negligible<T: Element>() -> f64 {
 /// # Ok(()) }
 /// ```
 pub struct Multigrid<T: Element> {
+    /// The finest level, if that is in single precision.
+    single: Option<Level<f32>>,
     levels: Vec<Level<T>>,
     inverse: SparseMatrix<T>,
     sizes: Vec<(usize, usize)>,
@@ -54,34 +61,79 @@ struct Level<T: Element> {
     prolongation: SparseMatrix<T>,
 }
 
+impl<S: Element> Level<S> {
+    /// The level, and the matrix of the next.
+    #[track_caller]
+    fn new<T: Element>(context: &Context, strength: &Strength<'_, T>) -> Result<(Self, CsrMatrix<T>)> {
+        let (aggregates, pruned) = rayon::join(|| strength.aggregates(), || strength.pruned());
+        let a = SparseMatrix::new(context, &pruned?)?;
+        let jacobi = Jacobi::new(&a.diagonal()?)?;
+        let mut smoother = Chebyshev::new(a, jacobi)?.degree(SMOOTHING_STEPS)?;
+        smoother.bounds.0 = LOWEST_SMOOTHED * smoother.bounds.1;
+        let below = coarsen::coarsen(strength, aggregates, smoother.bounds.1 / MARGIN)?;
+        let restriction = SparseMatrix::new(context, &below.restriction.converted())?;
+        let prolongation = SparseMatrix::new(context, &below.prolongation.converted())?;
+        Ok((Self { smoother, restriction, prolongation }, below.matrix))
+    }
+
+    fn cycle(&self, b: VectorRef<'_, S>, below: impl FnOnce(Vector<S>) -> Result<Vector<S>>) -> Result<Vector<S>> {
+        let Self { smoother, restriction, prolongation } = self;
+        let mut x = smoother.smooth(b, None)?;
+        // With no aggregates, there is nothing that smoothing does not reach.
+        if restriction.rows() > 0 {
+            let (mut residual, mut coarse) = (b.zeros_like::<S>()?, b.queue().zeros(restriction.rows())?);
+            smoother.a.multiply(&x, &mut residual)?;
+            residual.update(|product| &b - product)?;
+            restriction.multiply(&residual, &mut coarse)?;
+            prolongation.multiply_add(S::narrow(1.0), &below(coarse)?, S::narrow(1.0), &mut x)?;
+        }
+        smoother.smooth(b, Some(x))
+    }
+}
+
 impl<T: Element> Multigrid<T> {
     /// Builds the hierarchy of a square matrix. A diagonal entry that is zero or no finite number is an
     /// error that names its row.
     #[track_caller]
     pub fn new(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
+        Self::build(context, matrix, false)
+    }
+
+    /// As [`new`](Self::new), but the finest level, which is most of the work, is stored and applied in `f32`
+    /// if its numbers fit. The solver still reaches the accuracy of `T`.
+    ///
+    /// The cycle is then linear only to seven digits. That suits CG, BiCGStab and flexible GMRES, but costs
+    /// MINRES and plain GMRES some restarts.
+    #[track_caller]
+    pub fn mixed_precision(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
+        Self::build(context, matrix, size_of::<T>() > size_of::<f32>())
+    }
+
+    #[track_caller]
+    fn build(context: &Context, matrix: &CsrMatrix<T>, mixed: bool) -> Result<Self> {
         if matrix.rows() != matrix.columns() {
             let (rows, columns) = (matrix.rows(), matrix.columns());
             return Err(Error::invalid(format!("multigrid needs a square matrix, and this is {rows} by {columns}")));
         }
-        let (mut levels, mut sizes, mut a) = (Vec::new(), Vec::new(), Cow::Borrowed(matrix));
+        let (mut single, mut levels, mut sizes, mut a) = (None, Vec::new(), Vec::new(), Cow::Borrowed(matrix));
         loop {
-            let in_level = |error: Error| error.during(format_args!("multigrid, level {}", levels.len()));
+            let depth = sizes.len();
+            let in_level = |error: Error| error.during(format_args!("multigrid, level {depth}"));
             sizes.push((a.rows(), a.nonzeros()));
-            let on_device = SparseMatrix::new(context, &a)?;
-            let jacobi = Jacobi::new(&on_device.diagonal()?).map_err(in_level)?;
             if a.rows() <= COARSEST {
-                return Ok(Self { levels, inverse: SparseMatrix::new(context, &coarsen::invert(&a)?)?, sizes });
+                Jacobi::new(&SparseMatrix::new(context, &a)?.diagonal()?).map_err(in_level)?;
+                return Ok(Self { single, levels, inverse: SparseMatrix::new(context, &coarsen::invert(&a)?)?, sizes });
             }
-            let mut smoother = Chebyshev::new(on_device, jacobi).map_err(in_level)?.degree(knob("DEG", 2.0) as usize)?;
-            smoother.bounds.0 = smoother.bounds.1 / knob("RATIO", 6.0);
-            let threshold = knob("THETA", 0.25) * knob("DECAY", 0.5).powi(levels.len() as i32);
-            let below = coarsen::coarsen(&a, smoother.bounds.1 / MARGIN / knob("OMEGA", 1.0), threshold)?;
-            levels.push(Level {
-                smoother,
-                restriction: SparseMatrix::new(context, &below.restriction)?,
-                prolongation: SparseMatrix::new(context, &below.prolongation)?,
+            let strength = Strength::new(&a, STRONG * 0.5_f64.powi(depth as i32));
+            a = Cow::Owned(if mixed && depth == 0 && strength.fits_single() {
+                let (level, below) = Level::new(context, &strength).map_err(in_level)?;
+                single = Some(level);
+                below
+            } else {
+                let (level, below) = Level::new(context, &strength).map_err(in_level)?;
+                levels.push(level);
+                below
             });
-            a = Cow::Owned(below.matrix);
         }
     }
 
@@ -90,28 +142,34 @@ impl<T: Element> Multigrid<T> {
         self.sizes.iter().copied()
     }
 
-    fn cycle(&self, level: usize, b: VectorRef<'_, T>) -> Result<Vector<T>> {
-        let Some(Level { smoother, restriction, prolongation }) = self.levels.get(level) else {
+    fn cycle(&self, depth: usize, b: VectorRef<'_, T>) -> Result<Vector<T>> {
+        let Some(level) = self.levels.get(depth) else {
             let mut x = b.zeros_like()?;
             return self.inverse.multiply(&b, &mut x).map(|()| x);
         };
-        let mut x = smoother.smooth(b, None)?;
-        // With no aggregates, there is nothing that smoothing does not reach.
-        if restriction.rows() > 0 {
-            let (mut residual, mut coarse) = (b.zeros_like::<T>()?, b.queue().zeros(restriction.rows())?);
-            smoother.a.multiply(&x, &mut residual)?;
-            residual.update(|product| &b - product)?;
-            restriction.multiply(&residual, &mut coarse)?;
-            let one = T::narrow(1.0);
-            prolongation.multiply_add(one, &self.cycle(level + 1, coarse.view())?, one, &mut x)?;
-        }
-        smoother.smooth(b, Some(x))
+        level.cycle(b, |coarse| self.cycle(depth + 1, coarse.view()))
     }
+}
+
+fn converted<T: Element, U: Element>(x: Vector<T>) -> Result<Vector<U>> {
+    let mut copy = x.zeros_like()?;
+    copy.copy_from(&x).map(|()| copy)
 }
 
 impl<T: Element> Operator<T> for Multigrid<T> {
     fn apply(&self, queue: &Queue, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<()> {
-        queue.record(|| x.copy_from(&self.cycle(0, b.on(queue))?))
+        // As a range, it is this rank's alone.
+        let b = b.on(queue).into_range(..)?;
+        queue.record(|| {
+            let Some(finest) = &self.single else { return x.copy_from(&self.cycle(0, b)?) };
+            // A residual may be of any size, so it is brought into the range of f32 and back.
+            let size: Scalar<T> = b.norm_max()?.cast().max(T::narrow(f64::MIN_POSITIVE));
+            let mut scaled = b.zeros_like::<T>()?;
+            scaled.axpby(Scalar::from(T::narrow(1.0)) / &size, &b, T::default())?;
+            let below = |coarse| converted(self.cycle(0, converted(coarse)?.view())?);
+            x.copy_from(&finest.cycle(converted(scaled)?.view(), below)?)?;
+            x.scale(size)
+        })
     }
 }
 

@@ -33,36 +33,49 @@ impl Row {
         if self.seen[column as usize] == self.stamp { self.sums[column as usize] } else { 0.0 }
     }
 
-    /// Adds row `i` of `a b`.
+    /// Adds the rows of `b` that `factors` names, each times its factor.
     #[inline]
-    pub fn add_product<T: Element>(&mut self, a: &CsrMatrix<T>, i: usize, b: &CsrMatrix<T>) {
-        for (k, left) in a.row(i) {
-            b.row(k).for_each(|(j, right)| self.add(j as u32, left.widen() * right.widen()));
+    pub fn add_rows<T: Element>(&mut self, factors: impl Iterator<Item = (usize, T)>, b: &CsrMatrix<T>) {
+        for (k, factor) in factors {
+            b.row(k).for_each(|(j, value)| self.add(j as u32, factor.widen() * value.widen()));
         }
     }
 }
 
 /// The matrix whose rows `fill` sums. Its bits do not depend on the number of threads.
-pub(super) fn build<T: Element>(
+pub(super) fn sum<T: Element>(
     rows: usize,
     columns: usize,
     fill: impl Fn(usize, &mut Row) + Sync,
 ) -> Result<CsrMatrix<T>> {
     let new_row = || Row { sums: vec![0.0; columns], seen: vec![0; columns], stamp: 0, columns: Vec::new() };
+    build(rows, columns, new_row, |row, i, (indices, values)| {
+        row.stamp = i as u32 + 1;
+        fill(i, row);
+        row.columns.sort_unstable();
+        values.extend(row.columns.iter().map(|&j| T::narrow(row.sums[j as usize])));
+        indices.append(&mut row.columns);
+    })
+}
+
+/// The matrix whose rows `append` gives, by ascending column. Each thread has its own `scratch`.
+pub(super) fn build<T: Element, S>(
+    rows: usize,
+    columns: usize,
+    scratch: impl Fn() -> S + Send + Sync,
+    append: impl Fn(&mut S, usize, &mut (Vec<u32>, Vec<T>)) + Sync,
+) -> Result<CsrMatrix<T>> {
     let mut starts: Vec<usize> = zeros(rows + 1)?;
-    let block = |row: &mut Row, (block, lengths): (usize, &mut [usize])| {
-        let (mut indices, mut values) = (Vec::new(), Vec::new());
+    let block = |scratch: &mut S, (block, lengths): (usize, &mut [usize])| {
+        let mut entries = (Vec::new(), Vec::new());
         for (i, length) in (block * BLOCK..).zip(lengths) {
-            row.stamp = i as u32 + 1;
-            fill(i, row);
-            row.columns.sort_unstable();
-            *length = row.columns.len();
-            values.extend(row.columns.iter().map(|&j| T::narrow(row.sums[j as usize])));
-            indices.append(&mut row.columns);
+            let before = entries.0.len();
+            append(scratch, i, &mut entries);
+            *length = entries.0.len() - before;
         }
-        (indices, values)
+        entries
     };
-    let blocks: Vec<_> = starts[1..].par_chunks_mut(BLOCK).enumerate().map_init(new_row, block).collect();
+    let blocks: Vec<_> = starts[1..].par_chunks_mut(BLOCK).enumerate().map_init(scratch, block).collect();
     (0..rows).for_each(|i| starts[i + 1] += starts[i]);
     let (mut indices, mut values) = (zeros(starts[rows])?, zeros(starts[rows])?);
     let mut rest = (&mut indices[..], &mut values[..]);

@@ -52,14 +52,6 @@ INLINE Line<Q> slopes(const Line<P>& line) { return times<Q, false>(SLOPES, line
 INLINE Line<P> values_back(const Line<Q>& line) { return times<P, true>(VALUES_BACK, line); }
 INLINE Line<P> slopes_back(const Line<Q>& line) { return times<P, false>(SLOPES_BACK, line); }
 
-INLINE double read_once(const double* at) {
-#if defined(__CUDA_ARCH__) && STREAM
-    return __ldcs(at);
-#else
-    return *at;
-#endif
-}
-
 // The factors are most of the traffic. This starts them on their way to the cache before they are needed.
 INLINE void prefetch(const double* factors, int cells) {
 #if __CUDA_ARCH__ >= 900
@@ -95,7 +87,7 @@ __device__ void hexahedra(const double* __restrict__ factors, const unsigned* __
         store(u + z_line, PLANE, values(line));
         if (STIFF) store(uz + z_line, PLANE, slopes(line));
     }
-    if (PREFETCH == 2) prefetch(factors, count);
+    prefetch(factors, count);
     __syncthreads();
 
     if (has_y) {
@@ -104,18 +96,18 @@ __device__ void hexahedra(const double* __restrict__ factors, const unsigned* __
         if (STIFF) store(uy + y_line, ROW, slopes(line));
         if (STIFF) store(uz + y_line, ROW, values(load<P>(uz + y_line, ROW)));
     }
-    if (PREFETCH == 3) prefetch(factors, count);
     factors += t / (Q * Q) * (FACTORS * POINTS) + t % (Q * Q);
     double g[Q][FACTORS];
-    const auto fetch = [&](int q) { EACH(k, FACTORS) g[q][k] = read_once(factors + (q * FACTORS + k) * Q * Q); };
-    if (has_x) EACH(q, AHEAD < Q ? AHEAD : Q) fetch(q);
+    const auto fetch = [&](int q) { EACH(k, FACTORS) g[q][k] = factors[(q * FACTORS + k) * Q * Q]; };
+    // Each point's factors are asked for one step early.
+    if (has_x) fetch(0);
     __syncthreads();
 
     if (has_x) {
         Line<Q> a = STIFF ? slopes(load<P>(u + x_line, 1)) : values(load<P>(u + x_line, 1)), b, c;
         if (STIFF) b = values(load<P>(uy + x_line, 1)), c = values(load<P>(uz + x_line, 1));
         EACH(q, Q) {
-            if (q + AHEAD < Q) fetch(q + AHEAD);
+            if (q + 1 < Q) fetch(q + 1);
             if constexpr (STIFF) {
                 const double dx = a.at[q], dy = b.at[q], dz = c.at[q], *m = g[q];
                 a.at[q] = fma(m[2], dz, fma(m[1], dy, m[0] * dx));

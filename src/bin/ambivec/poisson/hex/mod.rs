@@ -16,6 +16,9 @@ use rayon::prelude::*;
 
 use super::{problem::Problem, space::Part};
 
+/// A block takes as many cells as give it at most this many threads.
+const THREADS: usize = 128;
+
 /// A *link* tells where one node of one cell is read and written: its kind in the top bits, then an index.
 const KIND_SHIFT: u32 = 30;
 const INDEX: u32 = (1 << KIND_SHIFT) - 1;
@@ -46,9 +49,9 @@ impl Form {
 type Signature = (Read<f64>, Indices, Indices, Read<f64>, Read<f64>, Write<f64>, Write<f64>, u32);
 
 pub struct Hexahedra {
-    pub kernel: Kernel<Signature>,
+    kernel: Kernel<Signature>,
     cells: usize,
-    pub cells_per_block: usize,
+    cells_per_block: usize,
     /// By cell, then the point's place along x, then factor, z and y: as the kernel's threads read them.
     factors: Vector<f64>,
     links: IndexSet,
@@ -69,13 +72,8 @@ impl Hexahedra {
             }
         });
         let (links, shared_nodes, starts) = link(problem, part);
-        let cells_per_block = (128 / (q * q)).max(1);
-        let source = source(
-            &tables,
-            form,
-            cells_per_block,
-            "#define PREFETCH 2\n#define AHEAD 1\n#define STREAM 0\n#define TABLE __constant__\n",
-        );
+        let cells_per_block = (THREADS / (q * q)).max(1);
+        let source = source(&tables, form, cells_per_block);
         let host = host::Host { tables, form, starts };
         let kernel = Kernel::<Signature>::builder("hexahedra", &source)
             .block([(cells_per_block * q * q) as u32, 1, 1])
@@ -140,22 +138,22 @@ fn link(problem: &Problem, part: &Part) -> (Vec<usize>, Vec<usize>, Vec<[usize; 
 }
 
 /// Values and slopes from the nodes to the points, and then back.
-pub fn tables(problem: &Problem) -> [Folded; 4] {
+fn tables(problem: &Problem) -> [Folded; 4] {
     let [values, slopes] = problem.element.line();
     [(&values, 1.0), (&slopes, -1.0), (&values.transposed(), 1.0), (&slopes.transposed(), -1.0)]
         .map(|(table, sign)| Folded::new(table, sign))
 }
 
-pub fn source(tables: &[Folded; 4], form: Form, cells_per_block: usize, knobs: &str) -> String {
+fn source(tables: &[Folded; 4], form: Form, cells_per_block: usize) -> String {
     let (p, q, factors) = (tables[0].half.columns, tables[0].rows, form.factors());
     let mut source = format!(
-        "{knobs}constexpr int P = {p}, Q = {q}, CELLS = {cells_per_block}, FACTORS = {factors};
+        "constexpr int P = {p}, Q = {q}, CELLS = {cells_per_block}, FACTORS = {factors};
 constexpr unsigned KIND_SHIFT = {KIND_SHIFT}, INDEX = {INDEX}, NOTHING = {NOTHING}u;
 constexpr unsigned SHARED = {SHARED}, GHOST = {GHOST}, FIXED = {FIXED};\n"
     );
     for (name, table) in ["VALUES", "SLOPES", "VALUES_BACK", "SLOPES_BACK"].iter().zip(tables) {
         let entries: Vec<String> = table.half.entries.iter().map(|entry| format!("{entry:e}")).collect();
-        source += &format!("TABLE double {name}[] = {{{}}};\n", entries.join(", "));
+        source += &format!("__constant__ double {name}[] = {{{}}};\n", entries.join(", "));
     }
     source + include_str!("kernel.h")
 }
