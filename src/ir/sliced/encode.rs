@@ -3,10 +3,10 @@
 use parking_lot::Mutex;
 
 use super::{DIAGONAL, LANES, NARROW, WIDE};
-use crate::{Element, Error, ErrorKind, Result, sparse::assemble::zeros};
+use crate::{Element, Error, Result, sparse::assemble::zeros};
 
 /// Slices to a task.
-const TASK: usize = 128;
+pub(super) const TASK: usize = 128;
 
 /// The values of a diagonal slice start at a multiple of this, so that its bands fill whole cache lines.
 const ALIGNMENT: usize = 16;
@@ -79,27 +79,22 @@ pub(super) fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]>
     })
 }
 
-pub(super) fn reserve<T>(len: usize) -> Result<Vec<T>> {
-    let mut entries = Vec::new();
-    entries.try_reserve_exact(len).map_err(|_| {
-        let bytes = len.saturating_mul(size_of::<T>());
-        Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes of a sparse matrix"))
-    })?;
-    Ok(entries)
-}
-
 /// Shares the tasks among threads. These are not a pool's, which a forked child would lack.
-fn side_by_side<W: Send>(tasks: impl Iterator<Item = W>, work: impl Fn(W) + Sync) {
-    let tasks = Mutex::new(tasks.collect::<Vec<_>>());
-    let drain = || std::iter::from_fn(|| tasks.lock().pop()).for_each(&work);
-    let count = tasks.lock().len();
+pub(super) fn side_by_side<W: Send, R: Send>(tasks: impl Iterator<Item = W>, work: impl Fn(W) -> R + Sync) -> Vec<R> {
+    let tasks: Vec<W> = tasks.collect();
+    let threads = if tasks.len() > 1 { tasks.len().min(rayon::current_num_threads()) } else { 1 };
+    let mut results: Vec<Option<R>> = tasks.iter().map(|_| None).collect();
+    let left = Mutex::new(tasks.into_iter().zip(&mut results));
+    let drain = || std::iter::from_fn(|| left.lock().next()).for_each(|(task, result)| *result = Some(work(task)));
     std::thread::scope(|scope| {
-        for _ in 1..if count > 1 { count.min(rayon::current_num_threads()) } else { 1 } {
+        for _ in 1..threads {
             // A thread that cannot start leaves its share to the others.
             let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
         }
         drain();
     });
+    drop(left);
+    results.into_iter().flatten().collect()
 }
 
 /// Appends a slice's band headers and columns to `pattern`, and its entries to `values`.
@@ -277,6 +272,6 @@ pub(crate) mod tests {
     #[test]
     fn too_many_rows_are_refused_at_once() {
         let error = encode::<f64>(1 << 40, |_| unreachable!()).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert_eq!(error.kind(), crate::ErrorKind::InvalidInput);
     }
 }

@@ -6,55 +6,74 @@
 
 use super::{
     DIAGONAL, LANES,
-    encode::{diagonals, reserve, slice_at},
+    encode::{TASK, diagonals, side_by_side, slice_at},
 };
-use crate::{Element, Result};
+use crate::{Element, Result, sparse::assemble::zeros};
 
 const MOST_DIAGONALS: usize = 128;
+const TASK_ROWS: usize = TASK * LANES;
 
 /// The pattern and the values of a square matrix, if this form fits it and is clearly the smaller.
 pub(crate) fn encode_symmetric<'a, T: Element>(
     rows: usize,
-    row: impl Fn(usize) -> (&'a [u32], &'a [T]),
+    row: impl Fn(usize) -> (&'a [u32], &'a [T]) + Sync,
 ) -> Result<Option<(Vec<u32>, Vec<T>)>> {
-    let Some((distances, entries)) = distances(rows, &row) else { return Ok(None) };
+    let tasks = || (0..rows).step_by(TASK_ROWS).map(|first| first..rows.min(first + TASK_ROWS));
+    let (mut distances, mut entries) = (vec![0], 0);
+    for found in side_by_side(tasks(), |task| distances_in(task, rows, &row)) {
+        let Some((more, count)) = found else { return Ok(None) };
+        distances.extend(more);
+        entries += count;
+    }
+    distances.sort_unstable();
+    distances.dedup();
     // Zeros lie between the diagonals, for the lanes past either end. An odd number of slices keeps the
     // diagonals in different cache sets.
     let stride = ((rows.div_ceil(LANES) + 1) | 1) * LANES;
     let stored = distances.len() * stride + LANES;
-    if 4 * stored > 3 * entries || stored > i32::MAX as usize {
+    if distances.len() > MOST_DIAGONALS || 4 * stored > 3 * entries || stored > i32::MAX as usize {
         return Ok(None);
     }
     let start_of = |distance: usize| LANES + stride * distances.partition_point(|known| *known < distance);
 
-    let mut values: Vec<T> = reserve(stored)?;
-    values.resize(stored, T::default());
+    let mut values: Vec<T> = zeros(stored)?;
     let is_set = |value: &T| usize::from(bytemuck::bytes_of(value).iter().any(|byte| *byte != 0));
-    let (mut above, mut below) = (0, 0);
-    for index in 0..rows {
-        let (columns, entries) = row(index);
-        for (column, entry) in columns.iter().map(|column| *column as usize).zip(entries) {
-            let place = &mut values[start_of(column.abs_diff(index)) + column.min(index)];
-            if column >= index {
-                *place = *entry;
+    let entries_of = |index: usize| row(index).0.iter().map(|column| *column as usize).zip(row(index).1);
+    // Each task gets its rows' stretch of every diagonal.
+    let mut stretches: Vec<_> = values[LANES..].chunks_mut(stride).map(|whole| whole.chunks_mut(TASK_ROWS)).collect();
+    let shares = tasks().map(|task| (task, stretches.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()));
+    let above = side_by_side(shares, |(task, mut stretches)| {
+        let mut above = 0;
+        for index in task.clone() {
+            for (column, entry) in entries_of(index).filter(|(column, _)| *column >= index) {
+                stretches[distances.partition_point(|known| *known < column - index)][index - task.start] = *entry;
                 above += is_set(entry) * usize::from(column > index);
-            } else if bytemuck::bytes_of(place) == bytemuck::bytes_of(entry) {
-                below += is_set(entry);
-            } else {
-                return Ok(None);
             }
         }
-    }
-    if above != below {
+        above
+    });
+    let below = side_by_side(tasks(), |task| {
+        let lower = task.flat_map(|index| {
+            entries_of(index)
+                .take_while(move |(column, _)| *column < index)
+                .map(move |(column, entry)| (index, column, entry))
+        });
+        let mirrored = |(index, column, entry): (usize, usize, &T)| {
+            (bytemuck::bytes_of(&values[start_of(index - column) + column]) == bytemuck::bytes_of(entry))
+                .then(|| is_set(entry))
+        };
+        lower.map(mirrored).sum::<Option<usize>>()
+    });
+    if below.into_iter().sum::<Option<usize>>() != Some(above.iter().sum()) {
         return Ok(None);
     }
 
-    let slices = rows.div_ceil(LANES);
-    let mut pattern: Vec<u32> = reserve(slices * (4 + 6 * distances.len()))?;
-    pattern.resize(4 * slices, 0);
-    for index in 0..slices {
+    let bands_of = |index: usize| diagonals(slice_at(rows, index, &row).0).collect::<Vec<[u32; 2]>>();
+    let bands =
+        side_by_side(tasks(), |task| task.step_by(LANES).map(|first| bands_of(first / LANES)).collect::<Vec<_>>());
+    let mut pattern: Vec<u32> = zeros(4 * rows.div_ceil(LANES))?;
+    for (index, bands) in bands.into_iter().flatten().enumerate() {
         let first = index * LANES;
-        let bands: Vec<[u32; 2]> = diagonals(slice_at(rows, index, &row).0).collect();
         let header = [(bands.len() as u32) << 2 | DIAGONAL, (pattern.len() / 2) as u32, first as u32, 0];
         pattern[4 * index..][..4].copy_from_slice(&header);
         pattern.extend(bands.as_flattened());
@@ -69,9 +88,13 @@ pub(crate) fn encode_symmetric<'a, T: Element>(
 
 /// How far from the main diagonal the entries lie, from zero up, and how many there are. None if there are
 /// too many distances, or a row is not ascending within a square.
-fn distances<'a, T: 'a>(rows: usize, row: impl Fn(usize) -> (&'a [u32], &'a [T])) -> Option<(Vec<usize>, usize)> {
+fn distances_in<'a, T: 'a>(
+    task: std::ops::Range<usize>,
+    rows: usize,
+    row: impl Fn(usize) -> (&'a [u32], &'a [T]),
+) -> Option<(Vec<usize>, usize)> {
     let (mut distances, mut entries) = (vec![0], 0);
-    for index in 0..rows {
+    for index in task {
         let columns = row(index).0;
         if !columns.is_sorted_by(|a, b| a < b) || columns.last().is_some_and(|last| *last as usize >= rows) {
             return None;
