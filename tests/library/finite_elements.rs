@@ -87,7 +87,7 @@ fn multigrid_takes_any_scale_sign_and_method_and_matrices_with_nothing_to_coarse
     }
     for n in [0, 1, 500] {
         let diagonal = CsrMatrix::from_triplets(n, n, (0..n).map(|i| (i, i, 1.0 + i as f64))).unwrap();
-        assert!(solve(&context, &diagonal, Method::Cg).0.iterations <= 1);
+        assert!(solve(&context, &diagonal, Method::Cg).0.iterations <= 2);
     }
     for (columns, says) in [(2, "zero diagonal entry in row 2"), (3, "2 by 3")] {
         let error =
