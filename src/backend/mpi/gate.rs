@@ -71,10 +71,12 @@ fn admit() -> Result<()> {
     }
     // SAFETY: this thread may call MPI, which deletes the attributes of MPI_COMM_SELF first when it ends.
     let watch = || unsafe {
-        let key = made("MPI_Comm_create_keyval", |key| {
+        let mut key = made("MPI_Comm_create_keyval", |key| {
             ffi::MPI_Comm_create_keyval(Some(never_copy), Some(on_finalize), key, null_mut())
         })?;
-        check("MPI_Comm_set_attr", ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))
+        check("MPI_Comm_set_attr", ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()))?;
+        // The key lives on for as long as its attribute.
+        check("MPI_Comm_free_keyval", ffi::MPI_Comm_free_keyval(&mut key))
     };
     WATCHING.get_or_init(watch).clone().map(|()| ADMITTED.set(true))
 }
