@@ -53,6 +53,17 @@ impl Numbering {
     }
 }
 
+/// The items in order, with the memory of those that have gone handed back, so that a matrix is never held twice.
+pub(super) fn consumed<T>(mut list: Vec<T>) -> impl Iterator<Item = T> {
+    list.reverse();
+    std::iter::from_fn(move || {
+        if list.len() < list.capacity() - list.capacity() / 8 {
+            list.shrink_to_fit();
+        }
+        list.pop()
+    })
+}
+
 fn outside(what: &str, index: u64, total: u64) -> Error {
     Error::invalid(format!("{what} {index} is outside a {total} by {total} matrix; indices count from 0"))
 }
@@ -90,7 +101,11 @@ impl<T: Element> DistCsr<T> {
             let unpack = |[row, column, bits]: [u64; 3]| {
                 (row as usize, numbering.local(column), T::narrow(f64::from_bits(bits)))
             };
-            let local = CsrMatrix::from_triplets(owned_rows, numbering.len(), lists.into_iter().flatten().map(unpack))?;
+            let local = CsrMatrix::from_triplets(
+                owned_rows,
+                numbering.len(),
+                lists.into_iter().flat_map(consumed).map(unpack),
+            )?;
             Ok(Self { partition, local, ghosts: numbering.ghosts })
         }))
     }

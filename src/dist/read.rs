@@ -2,7 +2,11 @@
 
 use std::{io::Read, mem::take};
 
-use super::{DistCsr, Ranks, csr::Numbering, index_map::Partition};
+use super::{
+    DistCsr, Ranks,
+    csr::{Numbering, consumed},
+    index_map::Partition,
+};
 use crate::{
     Element, Error, Result,
     io::stream::{Stream, complete},
@@ -76,7 +80,7 @@ impl<T: Element> DistCsr<T> {
         // Rows are numbered as columns are, so that this rank's part is square and can be mirrored.
         ranks.agree(Numbering::new(&partition, entries.iter().flat_map(place)).and_then(|numbering| {
             let mut triplets = Triplets::default();
-            for entry in entries {
+            for entry in consumed(entries) {
                 let [row, column] = place(&entry).map(|index| numbering.local(index) as u32);
                 triplets.push(row, column, T::narrow(f64::from_bits(entry[1])))?;
             }
