@@ -5,11 +5,7 @@
 
 mod desk;
 
-use std::{
-    fs,
-    io::Write,
-    process::{Command, Stdio},
-};
+use std::{fs, io::Write, process::Stdio};
 
 use desk::{Desk, Run, devices, number};
 use serde_json::Value;

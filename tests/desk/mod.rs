@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 /// Says so past the capture of the test harness, so that it shows.
 pub fn skip(why: &str) {
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
 }
 
 /// The folder of real inputs, and their reference results.

@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn the_least_asymmetry_is_noticed() {
-        for side in [0, 8] {
+        for side in [0, 7] {
             let mut changed = banded(1001);
             changed[500].1[side] = changed[500].1[side].next_up();
             assert!(encode(&changed).is_none());
