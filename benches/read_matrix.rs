@@ -56,6 +56,10 @@ fn best(command: &mut Command) -> Option<[f64; 3]> {
 
 fn write(path: &Path, a: &CsrMatrix<f64>, order: &str) -> Outcome {
     let mut entries: Vec<_> = (0..a.rows()).flat_map(|i| a.row(i).map(move |(j, value)| (i, j, value))).collect();
+    if order != "symmetric" {
+        // Or the final matrix would keep only half of them.
+        entries.iter_mut().filter(|(i, j, _)| i < j).for_each(|(.., value)| *value *= 1.5);
+    }
     match order {
         "by columns" => entries.sort_by_key(|&(_, j, _)| j),
         "shuffled" => fastrand::Rng::with_seed(1).shuffle(&mut entries),

@@ -67,3 +67,8 @@ pub use vector::{
     Columns, Exclusive, Expr, IndexSet, MultiVector, Owned, Readable, Shared, Vector, VectorBase, VectorMut, VectorRef,
     Writable,
 };
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
