@@ -66,12 +66,17 @@ AV_INLINE bool av_last_block(AvScratch* scratch) {
     __syncthreads();
     if (gridDim.x == 1) return true;
     if (threadIdx.x == 0) {
+        u32 before;
+#if __CUDA_ARCH__ >= 700
+        // Cheaper than the two full fences below.
+        asm volatile("atom.add.acq_rel.gpu.u32 %0, [%1], 1;" : "=r"(before) : "l"(&scratch->finished) : "memory");
+#else
         __threadfence();
-        last = atomicAdd(&scratch->finished, 1u) == gridDim.x - 1;
-        if (last) {
-            scratch->finished = 0;
-            __threadfence();
-        }
+        before = atomicAdd(&scratch->finished, 1u);
+        __threadfence();
+#endif
+        last = before == gridDim.x - 1;
+        if (last) scratch->finished = 0;
     }
     __syncthreads();
     return last;

@@ -15,12 +15,23 @@ use rustc_hash::FxHashMap;
 use super::{Activity, Key, Ledger, Tally, strict, tracer::Tracer};
 use crate::{Result, site::Origin};
 
-const LAUNCH_SLOTS: usize = 256;
+const LAUNCH_SLOTS: usize = 512;
 const PROBES: usize = 8;
 
+/// The line and the thread that own a counter, and the counter.
+type Slot = (OnceLock<(Origin, usize)>, AtomicU64);
+
+/// A number that no other living thread has.
+#[inline(always)]
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| ptr::from_ref(mark).addr())
+}
+
 pub(crate) struct Book {
-    /// Launches are counted without a lock, as a small axpy on the CPU takes only nanoseconds.
-    launches: Box<[(OnceLock<Origin>, AtomicU64); LAUNCH_SLOTS]>,
+    /// Launch counters, each of one line and one thread, which adds with a plain store. Even an atomic add
+    /// would take as long as a small axpy on the CPU.
+    launches: Box<[Slot; LAUNCH_SLOTS]>,
     /// All else, and the launches that found no slot.
     tallies: Mutex<FxHashMap<Key, Tally>>,
     pub tracer: Tracer,
@@ -40,17 +51,18 @@ impl Book {
     /// The launch counter in the `probe`th slot that `origin` may use, if it owns that slot.
     #[inline(always)]
     fn counter(&self, origin: Origin, probe: usize, claim: bool) -> Option<&AtomicU64> {
-        let home = origin.site.line as usize ^ origin.what.as_ptr() as usize;
+        let thread = this_thread();
+        let home = origin.site.line as usize ^ origin.what.as_ptr() as usize ^ (thread >> 12);
         let (owner, counter) = &self.launches[(home + probe) % LAUNCH_SLOTS];
-        let owner = if claim { owner.get_or_init(|| origin) } else { owner.get()? };
+        let (owner, its_thread) = if claim { owner.get_or_init(|| (origin, thread)) } else { owner.get()? };
         let same_site = owner.site.line == origin.site.line && ptr::eq(owner.site.file, origin.site.file);
-        (same_site && ptr::eq(owner.what, origin.what)).then_some(counter)
+        (same_site && *its_thread == thread && ptr::eq(owner.what, origin.what)).then_some(counter)
     }
 
     #[inline(always)]
     pub fn launched(&self, origin: Origin, count: u64) {
         match self.counter(origin, 0, false) {
-            Some(counter) => _ = counter.fetch_add(count, Relaxed),
+            Some(counter) => counter.store(counter.load(Relaxed) + count, Relaxed),
             None => self.launched_elsewhere(origin.spilled(), count),
         }
     }
@@ -58,7 +70,7 @@ impl Book {
     #[cold]
     fn launched_elsewhere(&self, origin: Origin, count: u64) {
         match (0..PROBES).find_map(|probe| self.counter(origin, probe, true)) {
-            Some(counter) => _ = counter.fetch_add(count, Relaxed),
+            Some(counter) => counter.store(counter.load(Relaxed) + count, Relaxed),
             None => self.add(Activity::Launch, origin, Tally { count, ..Tally::default() }),
         }
     }
@@ -94,7 +106,7 @@ impl Book {
     pub fn snapshot(&self) -> Ledger {
         let mut ledger = Ledger(self.tallies.lock().iter().map(|(key, tally)| (*key, *tally)).collect());
         for (owner, counter) in self.launches.iter() {
-            if let Some(origin) = owner.get() {
+            if let Some((origin, _)) = owner.get() {
                 ledger.0.entry((Activity::Launch, origin.site, origin.what)).or_default().count +=
                     counter.load(Relaxed);
             }

@@ -30,19 +30,36 @@ pub(super) fn start_sums(out: &mut Writer, index: usize, pass: &Pass) {
     }
 }
 
-/// Each thread takes `unroll` positions, a block apart. All their loads come first: the compiler cannot
-/// know that the stores leave later loads alone, and would otherwise wait for each in turn.
+/// Each thread takes `unroll` positions, a block apart. Only the last tile needs each of them checked.
 pub(super) fn sweep(out: &mut Writer, index: usize, pass: &Pass, unroll: usize) {
+    line!(out, "const u64 n = a.w[{}], tile = AV_BLOCK * {unroll};", pass.len);
+    line!(out, "#pragma unroll 1");
+    line!(out, "for (u64 first = blockIdx.x * tile + threadIdx.x; first < n; first += gridDim.x * tile) {{");
+    if unroll > 1 {
+        line!(out, "if (first + (tile - AV_BLOCK) < n) {{");
+        positions(out, index, pass, unroll, false);
+        line!(out, "continue;");
+        line!(out, "}}");
+    }
+    positions(out, index, pass, unroll, true);
+    line!(out, "}}");
+    if !pass.reductions.is_empty() {
+        line!(out, "av_deposit(sums{index}, partials);");
+    }
+}
+
+/// All loads come first: the compiler cannot know that the stores leave later loads alone, and would
+/// otherwise wait for each in turn.
+fn positions(out: &mut Writer, index: usize, pass: &Pass, unroll: usize, checked: bool) {
     let ty = c_type(pass.ty);
     let each_position = |out: &mut Writer| {
         line!(out, "#pragma unroll");
         line!(out, "for (int u = 0; u < {unroll}; ++u) {{");
         line!(out, "const u64 i = first + u * AV_BLOCK;");
-        line!(out, "if (u > 0 && i >= n) continue;");
+        if checked {
+            line!(out, "if (u > 0 && i >= n) continue;");
+        }
     };
-    line!(out, "const u64 n = a.w[{}], tile = AV_BLOCK * {unroll};", pass.len);
-    line!(out, "#pragma unroll 1");
-    line!(out, "for (u64 first = blockIdx.x * tile + threadIdx.x; first < n; first += gridDim.x * tile) {{");
     let values: Vec<(bool, String)> = pass.nodes.iter().map(|node| value(pass, node)).collect();
     let loads = || values.iter().enumerate().filter(|(_, (loaded, _))| *loaded);
     for (k, _) in loads() {
@@ -70,10 +87,6 @@ pub(super) fn sweep(out: &mut Writer, index: usize, pass: &Pass, unroll: usize) 
         }
     }
     line!(out, "}}");
-    line!(out, "}}");
-    if !pass.reductions.is_empty() {
-        line!(out, "av_deposit(sums{index}, partials);");
-    }
 }
 
 /// Whether the node reads memory, and its expression.
