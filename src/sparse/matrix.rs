@@ -19,7 +19,7 @@ const LONG_ROW: usize = 64;
 ///
 /// Each 32 rows take the layout that suits them: no column indices where they lie along diagonals, 16-bit
 /// ones where columns are near, and no padding for ragged rows. A symmetric matrix on a grid
-/// keeps half its values. Each row is summed in column order.
+/// may keep half its values. Each row is summed in column order.
 ///
 /// ```
 /// # fn main() -> ambivec::Result<()> {
@@ -102,7 +102,8 @@ impl<T: Element> SparseMatrix<T> {
             _ => LONGEST_ROW,
         };
         let long: Vec<usize> = (0..rows).filter(|&index| row(index).0.len() > longest).collect();
-        let store = if values == Values::Fixed && rows == columns { Stored::sharing } else { Stored::new };
+        let half_pays = context.queue().lane().is_some() || crate::backend::cpu::follows_many_streams();
+        let store = if values == Values::Fixed && rows == columns && half_pays { Stored::sharing } else { Stored::new };
         let _attributed = Site::caller().attribute();
         let short = store(context.queue(), rows, &|index| {
             Some(row(index)).filter(|row| row.0.len() <= longest).unwrap_or_default()

@@ -131,3 +131,17 @@ pub(crate) fn parallel_copy(to: &mut [u8], from: &[u8]) {
     let piece = from.len().div_ceil(parts).next_multiple_of(64);
     TEAM.share(parts, to, piece, |part, to| to.copy_from_slice(&from[part * piece..][..to.len()]));
 }
+
+/// Whether a core reads a dozen streams from memory as fast as one. Half a symmetric matrix, diagonal by
+/// diagonal, doubled CG's speed on a Xeon, and cost an EPYC a third of it.
+pub(crate) fn follows_many_streams() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+        // SAFETY: every x86-64 has this instruction.
+        let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
+        vendor.ebx.to_le_bytes() == *b"Genu"
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
