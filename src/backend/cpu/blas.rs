@@ -30,18 +30,28 @@ impl<T: Real> WithSimd for Axpy<'_, T> {
         // Stores that straddle cache lines are slow, so a long loop starts where `y` is aligned.
         let head = if len >= 512 { y.as_ptr().align_offset(size_of::<T::Reg<S>>()).min(lanes) } else { 0 };
         let mut at = head;
-        for registers in [8, 1] {
-            while len - at >= registers * lanes {
-                for _ in 0..registers {
+        // All of a round's loads come before its stores: a load waits for a recent store at the same place in
+        // another page.
+        macro_rules! rounds {
+            ($registers:literal) => {
+                while len - at >= $registers * lanes {
+                    let (x, y) = (x.as_ptr().wrapping_add(at), y.as_mut_ptr().wrapping_add(at));
+                    let mut sums = [factor; $registers];
                     // SAFETY: the loop's condition leaves room in both slices.
                     unsafe {
-                        let (x, y) = (x.as_ptr().add(at), y.as_mut_ptr().add(at));
-                        T::store::<S>(y, T::fma(simd, factor, T::load::<S>(x), T::load::<S>(y)));
+                        for (k, sum) in sums.iter_mut().enumerate() {
+                            *sum = T::fma(simd, factor, T::load::<S>(x.add(k * lanes)), T::load::<S>(y.add(k * lanes)));
+                        }
+                        for (k, sum) in sums.iter().enumerate() {
+                            T::store::<S>(y.add(k * lanes), *sum);
+                        }
                     }
-                    at += lanes;
+                    at += $registers * lanes;
                 }
-            }
+            };
         }
+        rounds!(8);
+        rounds!(1);
         for i in (0..head).chain(at..len) {
             y[i] = T::apply(Arith::Fma, a, x[i], y[i]);
         }

@@ -30,12 +30,12 @@ pub(super) fn start_sums(out: &mut Writer, index: usize, pass: &Pass) {
     }
 }
 
-/// Each thread takes `unroll` positions, a block apart. Only the last tile needs each of them checked.
+/// Each thread takes `unroll` positions, a block apart. A reduction takes many, and checks them only in the last tile.
 pub(super) fn sweep(out: &mut Writer, index: usize, pass: &Pass, unroll: usize) {
     line!(out, "const u64 n = a.w[{}], tile = AV_BLOCK * {unroll};", pass.len);
     line!(out, "#pragma unroll 1");
     line!(out, "for (u64 first = blockIdx.x * tile + threadIdx.x; first < n; first += gridDim.x * tile) {{");
-    if unroll > 1 {
+    if unroll > 1 && !pass.reductions.is_empty() {
         line!(out, "if (first + (tile - AV_BLOCK) < n) {{");
         positions(out, index, pass, unroll, false);
         line!(out, "continue;");
