@@ -55,7 +55,7 @@ impl Vendor {
     }
 
     /// The name that opens a device.
-    fn id(self, ordinal: usize) -> String {
+    pub(crate) fn id(self, ordinal: usize) -> String {
         format!("{}:{ordinal}", self.pick("cuda", "hip"))
     }
 }
