@@ -130,7 +130,10 @@ impl ContextBuilder {
             Choice::Cpu => self.open_cpu(None),
             Choice::Gpu(vendor, ordinal) => {
                 let ordinal = ordinal.unwrap_or_else(|| self.rank_on_node % gpu::count(vendor).unwrap_or(0).max(1));
-                self.open_backend(gpu::open(vendor, ordinal, self.blas)?)
+                self.open_backend(
+                    gpu::open(vendor, ordinal, self.blas)
+                        .map_err(|error| error.during(format_args!("cannot open {}", vendor.id(ordinal))))?,
+                )
             }
             Choice::Sim(model, seed) => self.open_backend(Sim::new(model, seed, SIMULATED_BYTES)),
         }
