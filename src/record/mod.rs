@@ -221,7 +221,7 @@ impl Queue {
     /// ```
     /// # fn main() -> ambivec::Result<()> {
     /// let context = ambivec::Context::auto()?;
-    /// let (x, mut y) = (context.vector_from(&[1.0, 2.0])?, context.vector_from(&[1.0, 0.0])?);
+    /// let (x, mut y) = (context.vector_from(&[1.0_f64, 2.0])?, context.vector_from(&[1.0, 0.0])?);
     /// let norm = context.queue().record(|| {
     ///     y.axpy(2.0, &x)?;
     ///     y.scale(3.0)?;
