@@ -10,6 +10,11 @@ pub trait Element: sealed::Float + Copy + Default + PartialEq + Debug + Display 
     type Real: Element<Real = Self::Real> + PartialOrd + Into<f64>;
 }
 
+/// Whether `T` has single precision, which decides what counts as rounding.
+pub(crate) const fn is_single<T: Element>() -> bool {
+    size_of::<T::Real>() == size_of::<f32>()
+}
+
 pub(crate) mod sealed {
     /// What the library needs of an element.
     pub trait Float: bytemuck::Pod {

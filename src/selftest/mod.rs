@@ -122,5 +122,6 @@ fn expect_near(what: &str, found: f64, wanted: f64, tolerance: f64) -> Result<()
 
 /// Whether the device is real hardware that runs behind the host. There every new kernel takes a compiler's time.
 fn is_gpu(context: &Context) -> bool {
-    context.queue().device().accelerator().is_some_and(|own| !own.backend.poisons())
+    let device = context.queue().device();
+    device.accelerator().is_some() && !device.is_simulated()
 }

@@ -4,7 +4,7 @@ use super::{
     Outcome,
     driver::{End, Run, apply, precondition},
 };
-use crate::{Element, Result};
+use crate::{Element, Result, element::is_single};
 
 pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: Run<'_, T>) -> Result<End> {
     let (queue, zero) = (x.queue().clone(), T::default());
@@ -12,7 +12,7 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, mut r, control }: 
     let (mut y, mut v) = (r.zeros_like::<T>()?, r.zeros_like::<T>()?);
     let (mut z, mut t) = (r.zeros_like::<T>()?, r.zeros_like::<T>()?);
     // A product with the shadow below this, times the residual's norm, is nothing but rounding.
-    let lost = if size_of::<T::Real>() == size_of::<f32>() { 1e-12 } else { 1e-28 } * control.residual_norm;
+    let lost = if is_single::<T>() { 1e-12 } else { 1e-28 } * control.residual_norm;
     let mut rho = shadow.dot(&r)?;
     precondition(preconditioner, &p, &mut y)?;
     control.repeat(&queue, |tests| {

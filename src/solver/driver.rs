@@ -8,7 +8,7 @@ use std::fmt;
 use super::{NullSpace, Operator, Outcome, Progress, Report, bicgstab, cg, from_fn, gmres, minres};
 use crate::{
     Element, Error, Iteration, Plan, Readable, Result, Scalar, Vector, VectorBase, VectorMut, VectorRef, Writable,
-    ledger, site::Site,
+    element::is_single, ledger, site::Site,
 };
 
 /// A Krylov method.
@@ -57,7 +57,7 @@ impl<'a, T: Element> Solver<'a, T> {
             method,
             preconditioner: None,
             null_space: None,
-            relative_tolerance: if size_of::<T::Real>() == size_of::<f32>() { 1e-5 } else { 1e-8 },
+            relative_tolerance: if is_single::<T>() { 1e-5 } else { 1e-8 },
             absolute_tolerance: 0.0,
             max_iterations: 10_000,
             restart: 30,
@@ -262,7 +262,7 @@ pub(super) fn read<T: Element>(scalar: &Scalar<T>) -> Result<f64> {
 
 /// A power of two near `norm` if its square could leave `T`'s range, and else 1.
 fn scale_for<T: Element>(norm: f64) -> f64 {
-    let (safe, most) = if size_of::<T::Real>() == size_of::<f32>() { (30.0, 120.0) } else { (100.0, 1000.0) };
+    let (safe, most) = if is_single::<T>() { (30.0, 120.0) } else { (100.0, 1000.0) };
     let exponent = norm.log2().floor();
     if exponent.abs() <= safe { 1.0 } else { 2f64.powi(exponent.clamp(-most, most) as i32) }
 }

@@ -1,7 +1,7 @@
 //! The vectors that a singular matrix takes to zero.
 
 use super::driver::read;
-use crate::{Element, Error, Readable, Result, Vector, VectorBase, VectorRef, Writable};
+use crate::{Element, Error, Readable, Result, Vector, VectorBase, VectorRef, Writable, element::is_single};
 
 /// The null space of a symmetric matrix, such as the constants of a pure Neumann problem. Give it to
 /// [`Solver::null_space`](super::Solver::null_space).
@@ -60,7 +60,7 @@ impl<T: Element> NullSpace<T> {
     /// made zero if it is itself only rounding.
     #[track_caller]
     pub(super) fn remove_all(&self, x: &mut Vector<T>) -> Result<f64> {
-        let epsilon = if size_of::<T::Real>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = if is_single::<T>() { f32::EPSILON.into() } else { f64::EPSILON };
         let before = read(&x.norm()?)?;
         (0..2).try_for_each(|_| self.remove(x))?;
         let left = read(&x.norm()?)?;

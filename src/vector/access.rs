@@ -62,7 +62,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
 
     /// Whether write-only views are filled with NaN, to show a caller who reads them.
     fn poisons(&self) -> bool {
-        self.queue().device().accelerator().is_some_and(|own| own.backend.poisons())
+        self.queue().device().is_simulated()
     }
 }
 

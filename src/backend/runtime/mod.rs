@@ -138,6 +138,11 @@ impl Device {
         }
     }
 
+    /// Whether it is a simulated device, the one kind that poisons write-only memory.
+    pub fn is_simulated(&self) -> bool {
+        self.accelerator().is_some_and(|own| own.backend.poisons())
+    }
+
     /// About how long one launch that moves `bytes` takes.
     #[inline]
     pub fn seconds_for(&self, bytes: usize) -> f64 {

@@ -145,7 +145,7 @@ impl<S: Parameter> KernelBuilder<S> {
         }
         let mut parameters = Vec::new();
         S::declare(&mut parameters);
-        let (count, simulated) = (parameters.len(), device.accelerator().is_some_and(|own| own.backend.poisons()));
+        let (count, simulated) = (parameters.len(), device.is_simulated());
         let on_host = (self.on_host.clone())
             .map(|body| Arc::new(move |words: &[u64]| body(Unpacker::new(words, count, simulated))) as _);
         let kernel = UserKernel { name: name.clone(), source: self.source.clone(), parameters, block, on_host };

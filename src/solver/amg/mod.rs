@@ -8,7 +8,10 @@ use std::{borrow::Cow, fmt};
 use coarsen::Strength;
 
 use super::{Chebyshev, Jacobi, Operator, chebyshev::MARGIN};
-use crate::{Context, CsrMatrix, Element, Error, Queue, Result, Scalar, SparseMatrix, Vector, VectorMut, VectorRef};
+use crate::{
+    Context, CsrMatrix, Element, Error, Queue, Result, Scalar, SparseMatrix, Vector, VectorMut, VectorRef,
+    element::is_single,
+};
 
 /// A level of at most this many rows is solved exactly, by a product with its dense inverse.
 const COARSEST: usize = 200;
@@ -21,7 +24,7 @@ const LOWEST_SMOOTHED: f64 = 1.0 / 6.0;
 
 /// A share of a diagonal entry below which a number is taken for rounding.
 fn negligible<T: Element>() -> f64 {
-    if size_of::<T::Real>() == size_of::<f32>() { 1e-4 } else { 1e-10 }
+    if is_single::<T>() { 1e-4 } else { 1e-10 }
 }
 
 /// One V-cycle of smoothed-aggregation multigrid with Chebyshev smoothing: a preconditioner whose iteration

@@ -1,7 +1,7 @@
 //! `ambivec bench cg`.
 
 use ambivec::{
-    Context, CsrMatrix, Error, ErrorKind, Placement, Result, SparseMatrix,
+    Context, CsrMatrix, Error, ErrorKind, Result, SparseMatrix,
     solver::{Jacobi, Method, Solver},
 };
 use clap::ValueEnum;
@@ -61,8 +61,7 @@ const GMRES_COLUMNS: &[&str] = &[
 ];
 
 pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
-    let real_gpu = context.placement() != Placement::HostOnly && !context.device().starts_with("sim");
-    let usual: &[u16] = if real_gpu { &[16, 32, 48, 100, 200] } else { &[16, 32, 64] };
+    let usual: &[u16] = if super::is_real_gpu(context) { &[16, 32, 48, 100, 200] } else { &[16, 32, 64] };
     let (name, columns) = if args.gmres { ("GMRES(30)", GMRES_COLUMNS) } else { ("CG", CG_COLUMNS) };
     let mut table = Table::new(&format!("Jacobi {name} on {}, per iteration", context.info().name), columns, json)?;
     let libraries = Libraries::open(context)?;

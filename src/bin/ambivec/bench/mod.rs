@@ -63,3 +63,8 @@ pub fn run(job: &Job, args: &Args, json: bool) -> Result<()> {
         Which::Cg(args) => cg::run(context, args, json),
     }
 }
+
+/// Whether the device is worth the largest sizes.
+fn is_real_gpu(context: &ambivec::Context) -> bool {
+    context.placement() != ambivec::Placement::HostOnly && !context.device().starts_with("sim")
+}

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use ambivec::{Context, Element, Placement, Result, Vector};
+use ambivec::{Context, Element, Result, Vector};
 
 use super::{
     nvidia::{Libraries, Routine},
@@ -55,8 +55,8 @@ fn merged<T: Element>(Operands { x, y, z, .. }: &mut Operands<T>, a: T) -> Resul
 }
 
 pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
-    let real_gpu = context.placement() != Placement::HostOnly && !context.device().starts_with("sim");
-    let usual: &[u32] = if real_gpu { &[10, 14, 17, 20, 22, 24, 26, 28] } else { &[6, 10, 14, 17, 20, 24] };
+    let usual: &[u32] =
+        if super::is_real_gpu(context) { &[10, 14, 17, 20, 22, 24, 26, 28] } else { &[6, 10, 14, 17, 20, 24] };
     let powers = if args.powers.is_empty() { usual } else { &args.powers };
     let title = format!("{} on {}", if args.single { "f32" } else { "f64" }, context.info().name);
     let mut table = Table::new(&title, COLUMNS, json)?;
