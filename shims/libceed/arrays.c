@@ -122,7 +122,21 @@ static int drop_array(Vector *v, CeedMemType type) {
   return CEED_ERROR_SUCCESS;
 }
 
+static _Thread_local bool announcing;
+
+int vector_announce(CeedVector vec, bool writes) {
+  CeedScalar *output = NULL;
+  const CeedScalar *input = NULL;
+  announcing = true;
+  int status = writes ? CeedVectorGetArrayWrite(vec, CEED_MEM_HOST, &output)
+                      : CeedVectorGetArrayRead(vec, CEED_MEM_HOST, &input);
+  announcing = false;
+  CeedCallBackend(status);
+  return writes ? CeedVectorRestoreArray(vec, &output) : CeedVectorRestoreArrayRead(vec, &input);
+}
+
 static int get(CeedVector vec, CeedMemType type, ambivec_access access, CeedScalar **array) {
+  if (announcing) return CEED_ERROR_SUCCESS;
   VECTOR(v, vec);
   CeedCallBackend(check_type(v, type));
   bool direct = type == CEED_MEM_DEVICE && v->array[type];
@@ -185,10 +199,35 @@ static int copy_in(CeedVector vec, Vector *v, CeedMemType type, const CeedScalar
   return CEED_ERROR_SUCCESS;
 }
 
+/* The host waits, for this vector alone. So a device array is then ready for GPU-aware MPI too. */
+static int sync_array(CeedVector vec, CeedMemType type) {
+  VECTOR(v, vec);
+  CeedCallBackend(check_type(v, type));
+  CeedCheck(v->valid || v->device_array_valid, v->ceed, CEED_ERROR_BACKEND, "CeedVector has no valid data to sync");
+  if (type == CEED_MEM_HOST) {
+    CeedCallBackend(use_vector(v, AMBIVEC_READ));
+    if (v->vector) TRY(v->ceed, ambivec_vector_wait(v->vector, AMBIVEC_HOST));
+    return CEED_ERROR_SUCCESS;
+  }
+  ambivec_vector *handle;
+  CeedCallBackend(vector_begin(v, AMBIVEC_READ, &handle));
+  ambivec_status status = ambivec_vector_wait(handle, AMBIVEC_DEVICE);
+  CeedCallBackend(vector_end(v, &handle));
+  TRY(v->ceed, status);
+  return CEED_ERROR_SUCCESS;
+}
+
 static int set_array(CeedVector vec, CeedMemType type, CeedCopyMode mode, CeedScalar *array) {
   VECTOR(v, vec);
   CeedCallBackend(check_type(v, type));
-  if (mode == CEED_COPY_VALUES) return copy_in(vec, v, type, array);
+  if (mode == CEED_COPY_VALUES) {
+    /* libCEED 1.0 copies into a borrowed array, but 0.12 ends the loan. */
+    if (!CEED_IS_1_0 && !v->owned[type]) {
+      if (array && array == v->array[type]) CeedCallBackend(sync_array(vec, type));
+      CeedCallBackend(drop_array(v, type));
+    }
+    return copy_in(vec, v, type, array);
+  }
   if (array == v->array[type]) v->owned[type] = false;
   CeedCallBackend(drop_array(v, type));
   if (type == CEED_MEM_HOST && v->vector) TRY(v->ceed, ambivec_vector_destroy(&v->vector));
@@ -212,24 +251,6 @@ static int take_array(CeedVector vec, CeedMemType type, CeedScalar **array) {
   }
   *array = v->array[type];
   v->array[type] = NULL;
-  return CEED_ERROR_SUCCESS;
-}
-
-/* The host waits, for this vector alone. So a device array is then ready for GPU-aware MPI too. */
-static int sync_array(CeedVector vec, CeedMemType type) {
-  VECTOR(v, vec);
-  CeedCallBackend(check_type(v, type));
-  CeedCheck(v->valid || v->device_array_valid, v->ceed, CEED_ERROR_BACKEND, "CeedVector has no valid data to sync");
-  if (type == CEED_MEM_HOST) {
-    CeedCallBackend(use_vector(v, AMBIVEC_READ));
-    if (v->vector) TRY(v->ceed, ambivec_vector_wait(v->vector, AMBIVEC_HOST));
-    return CEED_ERROR_SUCCESS;
-  }
-  ambivec_vector *handle;
-  CeedCallBackend(vector_begin(v, AMBIVEC_READ, &handle));
-  ambivec_status status = ambivec_vector_wait(handle, AMBIVEC_DEVICE);
-  CeedCallBackend(vector_end(v, &handle));
-  TRY(v->ceed, status);
   return CEED_ERROR_SUCCESS;
 }
 

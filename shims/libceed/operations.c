@@ -33,6 +33,7 @@ static bool same_memory(const Vector *a, const Vector *b) {
 
 static int begin_all(Operands *o, ambivec_access access, const CeedVector *vecs) {
   for (int k = 0; k < o->count; k++) CeedCallBackend(CeedVectorGetData(vecs[k], &o->vectors[k]));
+  for (int k = 0; k < o->count; k++) CeedCallBackend(vector_announce(vecs[k], k == 0 && access & AMBIVEC_WRITE));
   for (int k = 1; k < o->count; k++)
     if (same_memory(o->vectors[0], o->vectors[k])) access |= AMBIVEC_READ;
   for (int k = 0; k < o->count; k++) {

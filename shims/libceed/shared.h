@@ -71,6 +71,9 @@ typedef struct {
 
 int vector_create(CeedSize length, CeedVector vec);
 int vector_set_operations(Ceed ceed, CeedVector vec);
+/* Opens and closes an array, with no effect on the values. That is the only way to have libCEED check its locks, and
+ * to advance the state by which an operator knows that a passive input has changed. */
+int vector_announce(CeedVector vec, bool writes);
 /* Gives the handle for an operation with this access, which `vector_end` ends. */
 int vector_begin(Vector *v, ambivec_access access, ambivec_vector **handle);
 int vector_end(Vector *v, ambivec_vector **handle);

@@ -63,7 +63,15 @@ static void host_arrays(void) {
   OK(CeedVectorScale(x, 3));
   OK(CeedVectorSyncArray(x, CEED_MEM_HOST));
   CHECK(mine[1] == 6);
+  OK(CeedVectorGetArrayRead(x, CEED_MEM_HOST, &view));
+  CHECK(refused(CeedVectorScale(x, 2), "read access") && view[1] == 6);
+  OK(CeedVectorRestoreArrayRead(x, &view));
   OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_COPY_VALUES, (double[]){7, 8}));
+#ifndef CeedSetBackendFunction
+  /* In libCEED 0.12, copying values in ends the loan. */
+  CHECK(has(x, LIST(7, 8)) && mine[0] == 3);
+  OK(CeedVectorSetArray(x, CEED_MEM_HOST, CEED_USE_POINTER, memcpy(mine, (double[]){7, 8}, sizeof mine)));
+#endif
   OK(CeedVectorTakeArray(x, CEED_MEM_HOST, &taken));
   CHECK(taken == mine && mine[0] == 7);
   CHECK(refused(CeedVectorGetArrayRead(x, CEED_MEM_HOST, &view), "no valid data"));
@@ -155,6 +163,13 @@ static void an_operator(void) {
   CHECK(fabs(length - 7) < 1e-13 && fabs(trace - 14.0 / 3) < 1e-13);
   OK(CeedGetVectorCount_Ambivec(ceed, &before));
   CHECK(before > after);
+
+  /* The operator keeps its passive input's element values, and must notice that arithmetic has changed it. */
+  OK(CeedOperatorApply(mass, u, v, CEED_REQUEST_IMMEDIATE));
+  OK(CeedVectorScale(weights, 10));
+  OK(CeedOperatorApply(mass, u, v, CEED_REQUEST_IMMEDIATE));
+  OK(CeedVectorNorm(v, CEED_NORM_1, &length));
+  CHECK(fabs(length - 70) < 1e-12);
 
   CHECK(
       refused(CeedElemRestrictionCreate(ceed, 1, 2, 1, 1, 3, CEED_MEM_HOST, CEED_USE_POINTER, (CeedInt[]){0, 99}, &bad),
