@@ -46,8 +46,11 @@ int nv_check(ambivec_status status);
 int nv_failed(void);
 /* The vector, with no view open. */
 ambivec_vector *nv_operand(N_Vector v);
-/* Ends an operation that wrote `z`: a caller's array has the result on return. Returns as nv_check. */
-int nv_wrote(N_Vector z, ambivec_status status);
+/* Ends an operation that wrote the first of these vectors and read the rest. On return a caller's host array has the
+ * result, or may be changed. Returns as nv_check. */
+int nv_done(ambivec_status status, int count, const N_Vector *vectors);
+#define DONE(status, ...) \
+  nv_done(status, sizeof((N_Vector[]){__VA_ARGS__}) / sizeof(N_Vector), (N_Vector[]){__VA_ARGS__})
 
 void nv_set_elementwise(N_Vector_Ops ops);
 void nv_set_reductions(N_Vector_Ops ops);

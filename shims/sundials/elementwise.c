@@ -7,31 +7,31 @@
 #define TERMS 8
 
 static int sum(sunrealtype a, N_Vector x, sunrealtype b, N_Vector y, N_Vector z) {
-  return nv_wrote(z, ambivec_waxpby(nv_operand(z), a, nv_operand(x), b, nv_operand(y)));
+  return DONE(ambivec_waxpby(nv_operand(z), a, nv_operand(x), b, nv_operand(y)), z, x, y);
 }
 
 static int scaled(sunrealtype c, N_Vector x, N_Vector z) {
   ambivec_vector *from = nv_operand(x), *to = nv_operand(z);
-  return nv_wrote(z, c == 1 ? ambivec_copy(to, from) : ambivec_axpby(to, c, from, 0));
+  return DONE(c == 1 ? ambivec_copy(to, from) : ambivec_axpby(to, c, from, 0), z, x);
 }
 
 static void map(const char *formula, double c, N_Vector x, N_Vector z) {
   ambivec_vector *input = nv_operand(x);
-  nv_wrote(z, ambivec_assign(nv_operand(z), formula, 1, &input, 1, &c));
+  DONE(ambivec_assign(nv_operand(z), formula, 1, &input, 1, &c), z, x);
 }
 
 static void linear_sum(sunrealtype a, N_Vector x, sunrealtype b, N_Vector y, N_Vector z) { sum(a, x, b, y, z); }
 
-static int filled(sunrealtype c, N_Vector z) { return nv_wrote(z, ambivec_fill(nv_operand(z), c)); }
+static int filled(sunrealtype c, N_Vector z) { return DONE(ambivec_fill(nv_operand(z), c), z); }
 
 static void constant(sunrealtype c, N_Vector z) { filled(c, z); }
 
 static void product(N_Vector x, N_Vector y, N_Vector z) {
-  nv_wrote(z, ambivec_multiply(nv_operand(z), nv_operand(x), nv_operand(y)));
+  DONE(ambivec_multiply(nv_operand(z), nv_operand(x), nv_operand(y)), z, x, y);
 }
 
 static void quotient(N_Vector x, N_Vector y, N_Vector z) {
-  nv_wrote(z, ambivec_divide(nv_operand(z), nv_operand(x), nv_operand(y)));
+  DONE(ambivec_divide(nv_operand(z), nv_operand(x), nv_operand(y)), z, x, y);
 }
 
 static void scale(sunrealtype c, N_Vector x, N_Vector z) { scaled(c, x, z); }
@@ -48,18 +48,20 @@ static void compare(sunrealtype c, N_Vector x, N_Vector z) { map("abs(v0) >= c0"
 static int combine(int count, const sunrealtype *c, N_Vector *list, N_Vector **rows, int column, N_Vector z) {
   if (count < 1) return -1;
   for (int next = 0; next < count;) {
+    N_Vector used[1 + TERMS] = {z, z};
     ambivec_vector *vectors[TERMS];
     double factors[TERMS];
     char formula[TERMS * sizeof "fma(c0,v0,)"], *end = formula;
     int terms = 0;
     if (next > 0) vectors[0] = nv_operand(z), factors[terms++] = 1;
     for (; terms < TERMS && next < count; terms++, next++) {
-      vectors[terms] = nv_operand(rows ? rows[next][column] : list[next]);
+      used[1 + terms] = rows ? rows[next][column] : list[next];
+      vectors[terms] = nv_operand(used[1 + terms]);
       factors[terms] = c[next];
     }
     for (int k = terms - 1; k > 0; k--) end += sprintf(end, "fma(c%d,v%d,", k, k);
     sprintf(end, "c0*v0%.*s", terms - 1, ")))))))");
-    if (nv_wrote(z, ambivec_assign(nv_operand(z), formula, terms, vectors, terms, factors))) return -1;
+    if (nv_done(ambivec_assign(nv_operand(z), formula, terms, vectors, terms, factors), 1 + terms, used)) return -1;
   }
   return 0;
 }

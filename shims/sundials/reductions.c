@@ -70,13 +70,13 @@ static double min_quotient(Reach reach, N_Vector numerator, N_Vector denominator
 static sunbooleantype inverse_test(Reach reach, N_Vector x, N_Vector z) {
   double any_zero = reduce(reach, AMBIVEC_FOLD_MAX, "v0 == 0", x, NULL, NULL);
   ambivec_vector *vectors[] = {nv_operand(x), nv_operand(z)};
-  return !nv_wrote(z, ambivec_assign(vectors[1], "v0 == 0 ? v1 : 1 / v0", 2, vectors, 0, NULL)) && any_zero < 1;
+  return !DONE(ambivec_assign(vectors[1], "v0 == 0 ? v1 : 1 / v0", 2, vectors, 0, NULL), z, x) && any_zero < 1;
 }
 
 static sunbooleantype constraint_mask(Reach reach, N_Vector c, N_Vector x, N_Vector mask) {
   const char *broken = "abs(v0) > 1.5 ? v0 * v1 <= 0 : abs(v0) > 0.5 ? v0 * v1 < 0 : 0";
   ambivec_vector *vectors[] = {nv_operand(c), nv_operand(x)};
-  nv_wrote(mask, ambivec_assign(nv_operand(mask), broken, 2, vectors, 0, NULL));
+  DONE(ambivec_assign(nv_operand(mask), broken, 2, vectors, 0, NULL), mask, c, x);
   return norm(reach, AMBIVEC_NORM_MAX, mask, NULL) == 0;
 }
 

@@ -33,14 +33,19 @@ static void close_view(Content *c) {
   c->view_side = 0;
 }
 
-/* The caller may have changed an array of theirs at any time since the last operation. A view to write says so,
- * unless one is open already. */
-static void reread_array(Content *c) {
+/* The caller may change an array of theirs at any time between operations. A view to write, unless one is open
+ * already, says so and waits for the work that uses the array. */
+static int reread_array(Content *c) {
   sunrealtype *array;
-  if (!c->placed || (c->view_side && c->view_access & AMBIVEC_WRITE)) return;
+  if (!c->placed || (c->view_side && c->view_access & AMBIVEC_WRITE)) return 0;
   close_view(c);
-  if (!nv_check(ambivec_vector_get(c->placed, c->placed_side, AMBIVEC_READ_WRITE, &array)))
-    nv_check(ambivec_vector_restore(c->placed, &array));
+  if (nv_check(ambivec_vector_get(c->placed, c->placed_side, AMBIVEC_READ_WRITE, &array))) return -1;
+  return nv_check(ambivec_vector_restore(c->placed, &array));
+}
+
+static void end_loan(Content *c) {
+  close_view(c);
+  if (nv_check(ambivec_vector_destroy(&c->placed))) ambivec_vector_discard(&c->placed);
 }
 
 static void destroy(N_Vector v);
@@ -58,10 +63,11 @@ ambivec_vector *nv_operand(N_Vector v) {
   return current(content(v));
 }
 
-int nv_wrote(N_Vector z, ambivec_status status) {
-  if (status == AMBIVEC_OK && content(z)->placed && content(z)->placed_side == AMBIVEC_HOST)
-    status = ambivec_vector_wait(content(z)->placed, AMBIVEC_HOST);
-  return nv_check(status);
+int nv_done(ambivec_status status, int count, const N_Vector *vectors) {
+  int failed = nv_check(status);
+  for (int k = 0; k < count && !failed; k++)
+    if (content(vectors[k])->placed_side == AMBIVEC_HOST) failed = reread_array(content(vectors[k]));
+  return failed;
 }
 
 ambivec_vector *N_VGetVector_Ambivec(N_Vector v) { return nv_operand(v); }
@@ -86,8 +92,7 @@ static sunrealtype *device_array(N_Vector v) { return N_VGetView_Ambivec(v, AMBI
 /* SUNDIALS points several vectors into one array, so loans may overlap. */
 static void place(ambivec_side side, sunrealtype *array, N_Vector v) {
   Content *c = content(v);
-  close_view(c);
-  nv_check(ambivec_vector_destroy(&c->placed));
+  end_loan(c);
   c->placed_side = side;
   if (array && array == c->own_arrays[side == AMBIVEC_DEVICE]) {
     N_VGetView_Ambivec(v, side, AMBIVEC_READ_WRITE);
@@ -106,8 +111,7 @@ static void destroy(N_Vector v) {
   if (!v) return;
   Content *c = content(v);
   if (c) {
-    close_view(c);
-    nv_check(ambivec_vector_destroy(&c->placed));
+    end_loan(c);
     nv_check(ambivec_vector_destroy(&c->own));
     nv_check(ambivec_vector_destroy(&c->shape));
     free(c);
@@ -191,7 +195,7 @@ static int buffer_size(N_Vector v, sunindextype *size) {
 
 static int pack(N_Vector v, void *buffer) { return nv_check(ambivec_vector_read(nv_operand(v), buffer)); }
 
-static int unpack(N_Vector v, void *buffer) { return nv_wrote(v, ambivec_vector_write(nv_operand(v), buffer)); }
+static int unpack(N_Vector v, void *buffer) { return DONE(ambivec_vector_write(nv_operand(v), buffer), v); }
 
 static void print_file(N_Vector v, FILE *file) {
   const sunrealtype *values = N_VGetView_Ambivec(v, AMBIVEC_HOST, AMBIVEC_READ);

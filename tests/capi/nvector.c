@@ -101,6 +101,12 @@ static void our_tests(N_Vector x, N_Vector y) {
   mine[5] += 1;
   N_VLinearSum(1, x, 2, y, y);
   CHECK(mine[4] == 8 && mine[5] == 10);
+  /* And it may change as soon as an operation that reads it has returned. */
+  N_Vector twice = N_VClone(x);
+  N_VScale(2, y, twice);
+  mine[4] = 100;
+  CHECK(N_VGetArrayPointer(twice)[4] == 16);
+  N_VDestroy(twice);
   N_VSetArrayPointer(own, y);
   CHECK(!check_ans(6 * 190, y, LENGTH));
   OK(N_VTakeStatus_Ambivec());
