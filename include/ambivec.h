@@ -2,8 +2,9 @@
  *
  * A call returns AMBIVEC_OK, or a status whose cause ambivec_message() names. Objects are opaque handles. A call
  * that makes one takes the address of the handle last, and sets it to null if it fails. A call that destroys one takes
- * its address too, sets it to null, and does nothing if it is null already. Objects can be destroyed in any order
- * and used from any thread, but not in the child of a fork. A pointer may be null only where its call says so.
+ * its address too, sets it to null, and does nothing if it is null already. Objects can be destroyed in any order,
+ * except that a vector over the caller's memory goes after its parts and aliases. They can be used from any thread, but
+ * not in the child of a fork. A pointer may be null only where its call says so.
  *
  * Releases add calls, constants, options and names to query. They never change or remove one.
  */
@@ -178,7 +179,9 @@ ambivec_status ambivec_vector_alias(const ambivec_vector *vector, const ambivec_
 ambivec_status ambivec_vector_query(const ambivec_vector *vector, const char *name, int64_t *value);
 
 /* Frees the handle, unless a view through it is open. The library's memory lives on in parts and aliases, and
- * until its queued work is done. The caller's memory goes back, as ambivec_vector_wrap says.
+ * until its queued work is done. The caller's memory goes back, as ambivec_vector_wrap says; that is refused while
+ * it has parts or aliases. If the values cannot be copied back, the handle stays for another try or for
+ * ambivec_vector_discard.
  */
 ambivec_status ambivec_vector_destroy(ambivec_vector **vector);
 

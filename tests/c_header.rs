@@ -27,8 +27,9 @@ The C interface of ambivec. Generated from src/capi: do not edit.
 
 A call returns AMBIVEC_OK, or a status whose cause ambivec_message() names. Objects are opaque handles. A call
 that makes one takes the address of the handle last, and sets it to null if it fails. A call that destroys one takes
-its address too, sets it to null, and does nothing if it is null already. Objects can be destroyed in any order
-and used from any thread, but not in the child of a fork. A pointer may be null only where its call says so.
+its address too, sets it to null, and does nothing if it is null already. Objects can be destroyed in any order,
+except that a vector over the caller's memory goes after its parts and aliases. They can be used from any thread, but
+not in the child of a fork. A pointer may be null only where its call says so.
 
 Releases add calls, constants, options and names to query. They never change or remove one.";
 

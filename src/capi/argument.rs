@@ -137,6 +137,14 @@ impl<T: Object> Slot<T> {
         self.set(In(Box::into_raw(Box::new(Handle { callers: true, ..Handle::lent(make()?) }))))
     }
 
+    /// For a collective call. `make` is told whether there is a place for the handle, and fails on all ranks if not.
+    pub fn create_together(&self, make: impl FnOnce(Outcome) -> Outcome<T>) -> Outcome {
+        match self.check() {
+            Ok(()) => self.create(|| make(Ok(()))),
+            refused => make(refused).map(drop),
+        }
+    }
+
     /// Frees the handle, if there is one and `permit` agrees, and returns its object. A forked child only
     /// forgets it: its locks and its driver belong to the parent.
     pub fn take(&self, permit: impl FnOnce(&T) -> Outcome) -> Outcome<Option<T>> {

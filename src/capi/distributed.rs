@@ -21,29 +21,34 @@ use crate::{
 /// Work to overlap with an exchange, and its data.
 type Interior = (Body, *mut c_void);
 
-/// Makes one rank's bad argument an error on all, which would otherwise wait for it.
-fn agree<T>(ranks: &Ranks, checked: Outcome<T>) -> Result<T> {
-    ranks.agree(checked.map_err(|failure| Error::invalid(failure.message)))
+fn as_error<T>(checked: Outcome<T>) -> Result<T> {
+    checked.map_err(|failure| Error::invalid(failure.message))
 }
 
-pub(super) fn open(communicator: i32, device: &Text, options: &In<COptions>) -> Outcome<CContext> {
+/// Makes one rank's bad argument an error on all, which would otherwise wait for it.
+fn agree<T>(ranks: &Ranks, checked: Outcome<T>) -> Result<T> {
+    ranks.agree(as_error(checked))
+}
+
+pub(super) fn open(communicator: i32, device: &Text, options: &In<COptions>, place: Outcome) -> Outcome<CContext> {
     // SAFETY: the header asks for a communicator's handle.
     let comm = unsafe { Comm::from_fortran(communicator)? };
-    let builder = builder(device, options).map_err(|failure| Error::invalid(failure.message));
+    let builder = as_error(place.and_then(|()| builder(device, options)));
     Ok(CContext::new(Ranks::open_on(comm, builder)?.context().clone()))
 }
 
 /// # Safety
 /// There are as many ghosts as their count says.
 pub(super) unsafe fn map(
-    queue: &CQueue,
+    queue: Outcome<&CQueue>,
     communicator: i32,
     owned: i64,
     (numbering, count, ghosts): (Numbering, i64, *const c_void),
     options: &In<COptions>,
 ) -> Outcome<CMap> {
     // SAFETY: the header asks for a communicator's handle.
-    let ranks = unsafe { Ranks::from_fortran(communicator, &queue.0.context())? };
+    let comm = unsafe { Comm::from_fortran(communicator)? };
+    let ranks = Ranks::join(comm, as_error(queue).map(|queue| queue.0.context()))?;
     let checked = Settings::read(options, |settings| {
         let routed = settings.value::<Route>("route")?.map_or(Ok(ranks.clone()), |route| ranks.with_route(route))?;
         // SAFETY: the caller's promise.
@@ -96,9 +101,10 @@ pub(super) unsafe fn matrix(
     numbering: Numbering,
     arrays: [*const c_void; 3],
     options: &In<COptions>,
+    place: Outcome,
 ) -> Outcome<COperator> {
     let ranks = map.ranks();
-    typed!(agree(ranks, Settings::read(options, |_| element_type(element)))?, T => {
+    typed!(agree(ranks, Settings::read(options, |_| place.and(element_type(element))))?, T => {
         // SAFETY: the caller's promise.
         let rows = agree(ranks, unsafe { Rows::<T, u64>::read(numbering, map.owned_len(), arrays) })?;
         let matrix = DistMatrix::new(&DistCsr::new(ranks, &rows.starts, &rows.columns, rows.values)?)?;

@@ -53,7 +53,7 @@ pub extern "C" fn ambivec_context_create_mpi(
     options: In<COptions>,
     context: Slot<CContext>,
 ) -> Status {
-    call(|| context.create(|| with_mpi!(distributed::open(communicator, &device, &options))))
+    call(|| context.create_together(|place| with_mpi!(distributed::open(communicator, &device, &options, place))))
 }
 
 /// Collective, and fails on all ranks or on none. Rank 0 owns the first `owned` entries, rank 1 the next, and so on.
@@ -73,10 +73,10 @@ pub extern "C" fn ambivec_map_create(
     map: Slot<CMap>,
 ) -> Status {
     call(|| {
-        map.create(|| {
-            let ghosts = (Numbering(index, base), ghost_count, ghosts);
+        map.create_together(|place| {
+            let (queue, ghosts) = (place.and(queue.get("queue")), (Numbering(index, base), ghost_count, ghosts));
             // SAFETY: the header asks for `ghost_count` ghosts.
-            with_mpi!(unsafe { distributed::map(queue.get("queue")?, communicator, owned, ghosts, &options) })
+            with_mpi!(unsafe { distributed::map(queue, communicator, owned, ghosts, &options) })
         })
     })
 }
@@ -137,10 +137,10 @@ pub extern "C" fn ambivec_matrix_create_mpi(
     matrix: Slot<COperator>,
 ) -> Status {
     call(|| {
-        matrix.create(|| {
+        matrix.create_together(|place| {
             let (map, arrays) = (map.get("map")?, [row_starts, column_indices, values]);
             // SAFETY: the header asks for arrays of these lengths.
-            with_mpi!(unsafe { distributed::matrix(map, element, Numbering(index, base), arrays, &options) })
+            with_mpi!(unsafe { distributed::matrix(map, element, Numbering(index, base), arrays, &options, place) })
         })
     })
 }

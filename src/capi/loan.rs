@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, PartialEq)]
 struct Lent {
     addresses: Range<usize>,
-    writable: bool,
+    exclusive: bool,
     site: Site,
 }
 
@@ -37,7 +37,7 @@ impl Lent {
     fn list(self) -> Outcome<Self> {
         let (mut all, Range { start, end }) = (LENT.lock(), self.addresses.clone());
         let clashes = |other: &&Lent| {
-            (self.writable || other.writable) && start.max(other.addresses.start) < end.min(other.addresses.end)
+            (self.exclusive || other.exclusive) && start.max(other.addresses.start) < end.min(other.addresses.end)
         };
         if let Some(other) = all.iter().find(clashes) {
             return fail(AMBIVEC_BUSY, format!("the memory overlaps what was wrapped at {}", other.site));
@@ -58,19 +58,25 @@ impl Drop for Loan {
 }
 
 impl CVector {
-    /// Gives the caller's memory back, if this handle wrapped any: up to date, if `refresh`.
-    pub(super) fn end_loan(self, refresh: bool) -> Outcome {
-        let Some(Loan { side, .. }) = self.loan else { return Ok(()) };
-        let origin = Origin::here("end of a loan");
-        let refreshed = typed!(self.dtype, T => self.settle::<T>(side, refresh, origin));
-        let waiter = self.queue.lane().filter(|_| side == coherence::Side::Device);
-        let buffer = self.root.0.lock().buffer.take();
+    /// Frees the handle, and gives back the caller's memory if it wrapped any: up to date, if `refresh`. Where that
+    /// fails the handle stays, so that no value is lost.
+    pub(super) fn end(handle: &Slot<Self>, refresh: bool) -> Outcome {
+        let (origin, mut settled) = (Origin::here("end of a loan"), Ok(()));
+        let taken = handle.take(|vector| {
+            vector.may_go()?;
+            settled = typed!(vector.dtype, T => vector.settle::<T>(refresh, origin));
+            if refresh { Ok(settled.clone()?) } else { Ok(()) }
+        })?;
+        let Some(Self { loan: Some(loan), queue, root, .. }) = &taken else { return Ok(()) };
+        let waiter = queue.lane().filter(|_| loan.side == coherence::Side::Device);
+        let buffer = root.0.lock().buffer.take();
         let returned = buffer.map_or(Ok(None), |mut buffer| buffer.give_back::<u8>(waiter, origin));
-        Ok(refreshed.and(returned).map(drop)?)
+        Ok(settled.and(returned).map(drop)?)
     }
 
-    /// Runs what has been recorded on the memory, and starts the copy back.
-    fn settle<T: Element>(&self, side: coherence::Side, refresh: bool, origin: Origin) -> Result<()> {
+    /// Runs what has been recorded on the caller's memory, and starts the copy back.
+    fn settle<T: Element>(&self, refresh: bool, origin: Origin) -> Result<()> {
+        let Some(Loan { side, .. }) = self.loan else { return Ok(()) };
         // SAFETY: this is the last handle, and it has no claims.
         let view = VectorRef::<T>::from_view(unsafe { self.region().assume_shared() }, &self.queue, &self.layout);
         let on_host = side == coherence::Side::Host;
@@ -104,7 +110,8 @@ pub extern "C" fn ambivec_vector_wrap(
             let writable = mode_of(access & !AMBIVEC_MAY_OVERLAP)?.writes();
             typed!(like.dtype, T => check_array(values.cast::<T>(), like.len(), "values"))?;
             let (at, bytes) = (values as usize, like.bytes.len());
-            let lent = Lent { addresses: at..at.saturating_add(bytes), writable, site: Site::caller() };
+            let exclusive = writable || side == coherence::Side::Device;
+            let lent = Lent { addresses: at..at.saturating_add(bytes), exclusive, site: Site::caller() };
             let loan = Loan { side, listed: (access & AMBIVEC_MAY_OVERLAP == 0).then(|| lent.list()).transpose()? };
             // SAFETY: the header asks that the memory stay valid and untouched until the handle is destroyed.
             let buffer = unsafe { Buffer::lent(like.queue.device(), side, at, bytes)? };
@@ -121,5 +128,5 @@ pub extern "C" fn ambivec_vector_wrap(
 /// As ambivec_vector_destroy, but copies nothing back: the caller's memory is idle, with unspecified values.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_vector_discard(vector: Slot<CVector>) -> Status {
-    call(|| vector.take(CVector::may_go)?.map_or(Ok(()), |vector| vector.end_loan(false)))
+    call(|| CVector::end(&vector, false))
 }

@@ -176,8 +176,10 @@ pub extern "C" fn ambivec_vector_query(vector: In<CVector>, name: Text, value: O
 }
 
 /// Frees the handle, unless a view through it is open. The library's memory lives on in parts and aliases, and
-/// until its queued work is done. The caller's memory goes back, as ambivec_vector_wrap says.
+/// until its queued work is done. The caller's memory goes back, as ambivec_vector_wrap says; that is refused while
+/// it has parts or aliases. If the values cannot be copied back, the handle stays for another try or for
+/// ambivec_vector_discard.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_vector_destroy(vector: Slot<CVector>) -> Status {
-    call(|| vector.take(CVector::may_go)?.map_or(Ok(()), |vector| vector.end_loan(true)))
+    call(|| CVector::end(&vector, true))
 }

@@ -22,6 +22,10 @@ int main(void) {
   FAILS(ambivec_map_create(queue, world, 2, AMBIVEC_I32, 0, 1, &bad, NULL, &map), AMBIVEC_INVALID, "below the base");
   FAILS(ambivec_map_create(queue, MPI_Comm_c2f(MPI_COMM_NULL), 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map),
         AMBIVEC_INVALID, "MPI_COMM_NULL");
+  FAILS(ambivec_map_create(rank ? queue : NULL, world, 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map), AMBIVEC_INVALID,
+        "queue is null");
+  FAILS(ambivec_map_create(queue, world, 2, AMBIVEC_I32, 0, 1, &ghost, NULL, rank ? &map : NULL), AMBIVEC_INVALID,
+        "result is null");
   OK(ambivec_map_create(queue, world, 2, AMBIVEC_I32, 0, 1, &ghost, NULL, &map));
 
   ambivec_vector *local = VECTOR(queue, rank, 1, -1), *owned, *ghosts;

@@ -132,6 +132,8 @@ static void formulas(void) {
   DESTROY(x, y);
 }
 
+static int32_t destroy(void *x) { return ambivec_vector_destroy((ambivec_vector **)x); }
+
 static void loans(void) {
   double mine[] = {1, 2, 3}, *address;
   ambivec_vector *like = VECTOR(queue, 5, 6), *x, *second, *part;
@@ -140,7 +142,10 @@ static void loans(void) {
   OK(ambivec_axpy(x, 1, like));
   OK(ambivec_vector_part(x, 0, 1, &part));
   FAILS(ambivec_vector_destroy(&x), AMBIVEC_BUSY, "parts");
-  DESTROY(part, x);
+  DESTROY(part);
+  /* A copy back that fails loses nothing. */
+  if (strcmp(device, "cpu")) CHECK(ambivec_strict(destroy, &x) == AMBIVEC_CALLBACK_FAILED && x);
+  DESTROY(x);
   CHECK(mine[0] == 6 && mine[1] == 8 && mine[2] == 3);
   OK(ambivec_vector_wrap(like, AMBIVEC_HOST, AMBIVEC_READ, mine, &x));
   FAILS(ambivec_fill(x, 0), AMBIVEC_INVALID, "read-only");
@@ -156,6 +161,11 @@ static void loans(void) {
   CHECK(total(context, "host_waits") == waits && total(context, "allocations") == allocations);
   OK(ambivec_vector_restore(like, &address));
   HOLDS(like, 10, 12);
+  OK(ambivec_vector_get(like, AMBIVEC_DEVICE, AMBIVEC_READ, &address));
+  OK(ambivec_vector_wrap(like, AMBIVEC_DEVICE, AMBIVEC_READ, address, &x));
+  FAILS(ambivec_vector_wrap(like, AMBIVEC_DEVICE, AMBIVEC_READ, address, &second), AMBIVEC_BUSY, "interface.c");
+  DESTROY(x);
+  OK(ambivec_vector_restore(like, &address));
   DESTROY(like);
 }
 
