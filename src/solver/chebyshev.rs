@@ -2,14 +2,10 @@
 
 use std::fmt;
 
-use super::{
-    Jacobi, Operator,
-    driver::{apply, read},
-};
+use super::{Jacobi, Operator, driver::apply, lanczos::largest_eigenvalue};
 use crate::{Element, Error, Queue, Result, Vector, VectorMut, VectorRef};
 
-const POWER_STEPS: u64 = 20;
-/// Power iteration comes at the largest eigenvalue from below.
+/// The estimate comes at the largest eigenvalue from below.
 pub(super) const MARGIN: f64 = 1.1;
 /// The polynomial damps the eigenvalues from the largest down to this share of it.
 const LOWEST: f64 = 1.0 / 30.0;
@@ -25,7 +21,7 @@ pub struct Chebyshev<T: Element, A> {
 }
 
 impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
-    /// Three steps, with the largest eigenvalue estimated by power iteration.
+    /// Three steps, for a symmetric matrix, whose largest eigenvalue is estimated by the Lanczos method.
     #[track_caller]
     pub fn new(a: A, jacobi: Jacobi<T>) -> Result<Self> {
         let largest = MARGIN * largest_eigenvalue(&a, &jacobi)?;
@@ -86,27 +82,6 @@ impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
         }
         Ok(x)
     }
-}
-
-#[track_caller]
-fn largest_eigenvalue<T: Element>(a: &dyn Operator<T>, jacobi: &Jacobi<T>) -> Result<f64> {
-    let (mut v, mut w) = (jacobi.inverse.zeros_like::<T>()?, jacobi.inverse.zeros_like::<T>()?);
-    // A function of the global index, so that the estimate is the same on any number of ranks.
-    let noise = |index: u64| {
-        let mixed = (index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        T::narrow(((mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 11) as f64 / (1u64 << 53) as f64 - 0.5)
-    };
-    let start: Vec<T> = (v.first_index()..).take(v.len()).map(noise).collect();
-    v.copy_from_slice(&start)?;
-    let mut growth = v.norm()?.cast::<T>();
-    jacobi.inverse.queue().repeat(POWER_STEPS, |_| {
-        v.scale(growth.select(crate::Scalar::from(T::narrow(1.0)) / &growth, T::default()))?;
-        apply(a, &v, &mut w)?;
-        v.multiply(&jacobi.inverse, &w)?;
-        growth = v.norm()?.cast();
-        Ok(())
-    })?;
-    read(&growth)
 }
 
 impl<T: Element, A: Operator<T>> Operator<T> for Chebyshev<T, A> {

@@ -25,6 +25,7 @@ mod constraints;
 mod driver;
 mod gmres;
 mod jacobi;
+mod lanczos;
 mod minres;
 mod null_space;
 mod operator;
