@@ -139,11 +139,31 @@ fn an_early_exact_answer_is_kept() {
 }
 
 #[test]
+fn huge_rows_do_not_hide_the_others() {
+    let desk = Desk::new().with("penalised", "coordinate real symmetric|3 3 5|1 1 1e30|2 1 -1|2 2 2|3 2 -1|3 3 1");
+    for flags in devices_and_solvers() {
+        desk.run(&format!("solve penalised --out x --json {flags}")).solved();
+        assert!(desk.vector("x").iter().all(|x| (x - 1.0).abs() < 1e-5), "{flags}: {:?}", desk.vector("x"));
+    }
+    desk.run("solve penalised --max-iters 1").ends(0, "far from solved");
+}
+
+#[test]
+fn minres_takes_a_negative_definite_matrix_with_any_preconditioner() {
+    let desk = Desk::new().with("negative", "array real symmetric|2 2|-3|1|-2");
+    for precond in ["jacobi", "chebyshev", "amg"] {
+        desk.run(&format!("solve negative --solver minres --precond {precond} --json")).solved();
+    }
+}
+
+#[test]
 fn no_convergence_is_status_1_with_a_report_and_advice() {
     let desk = Desk::new().with("indefinite", "array real symmetric|2 2|1|3|-2");
     let desk = desk.with("skewed", "array real general|3 3|2|9|0|-9|2|7|0|-7|2");
     let desk = desk.with("tiny", "array real general|1 1|1e-300").with("huge", "array real general|1 1|1e300");
+    let desk = desk.with("floating", "coordinate real symmetric|3 3 5|1 1 .1|2 1 -.1|2 2 .3|3 2 -.2|3 3 .2");
     for (line, advice) in [
+        ("floating --max-iters 50", "each row sums to zero"),
         ("--size 5 --max-iters 2", "--max-iters"),
         ("indefinite --precond none", "--solver minres"),
         ("skewed --max-iters 50", "--solver gmres"),
@@ -175,6 +195,12 @@ fn bad_input_is_status_2_and_names_the_cause() {
         ("solve a --rhs wide", "3 entries, but the matrix has 2 rows"),
         ("solve hollow", "--precond none"),
         ("solve a --out nowhere/x", "nowhere"),
+        ("solve a --out new/", "directory"),
+        ("solve a --out ./a", "it is an input"),
+        ("solve a --plot -", "name of a file"),
+        ("solve a --plot /proc/plot.svg", "plot.svg"),
+        ("solve a --json --trace /proc/trace.json", "trace.json"),
+        ("poisson --cells 2 --out u.vtk", ".vtu"),
         ("solve a --size 3", "--size"),
         ("--size 3 devices", "--size"),
         ("solve --size 100000", "100000"),

@@ -137,6 +137,13 @@ fn two_materials_between_two_walls_give_the_broken_line() {
 }
 
 #[test]
+fn a_high_contrast_does_not_leave_the_poor_conductor_unsolved() {
+    let desk = Mesh::hexahedra(4, 0.0).desk();
+    desk.poisson("m.msh --source 0 --dirichlet wall=1 --dirichlet surface:2=0 --conductivity body=1e10 --out u.vtu");
+    assert!(files::solution(&desk, "u.vtu").iter().all(|([x, ..], u)| (u - f64::min(1.0, 2.0 - 2.0 * x)).abs() < 1e-4));
+}
+
+#[test]
 fn a_zero_right_hand_side_needs_no_iteration() {
     for flags in ["--source 0 --cells 3", "--source 0 --cells 3 --element tet --precond amg", "--source 1 --cells 1"] {
         let report = Desk::new().poisson(flags);

@@ -1,6 +1,7 @@
 //! The `ambivec` command. It uses the library's public interface alone.
 
 mod bench;
+mod destination;
 mod devices;
 mod job;
 mod krylov;

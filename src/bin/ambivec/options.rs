@@ -1,11 +1,8 @@
 //! The flags that every command takes.
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
-use ambivec::{BlasPolicy, Context, ContextBuilder, Error, ErrorKind, Placement, Result};
+use ambivec::{BlasPolicy, Context, ContextBuilder, Placement, Result};
 use clap::ValueEnum;
 
 use crate::output::note;
@@ -88,10 +85,7 @@ impl Options {
     /// Of several ranks, the one that prints is traced.
     pub fn traced<R>(&self, context: &Context, command: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
         let Some(path) = self.trace.as_ref().filter(|_| !crate::output::is_muted()) else { return command(context) };
-        if path.is_dir() || path.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
-            let message = format!("cannot write {}: it is not a file in an existing folder", path.display());
-            return Err(Error::new(ErrorKind::Io, message));
-        }
+        crate::destination::check(path, &[])?;
         context.start_trace()?;
         let outcome = command(context);
         let trace = context.finish_trace()?;

@@ -9,6 +9,7 @@ use std::{
 use ambivec::{CsrMatrix, Error, ErrorKind, Result, SparseMatrix};
 
 use crate::{
+    destination,
     job::Job,
     krylov::{self, System},
     model,
@@ -104,7 +105,8 @@ impl Args {
 
 pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
     let (context, out) = (&job.context, args.out.as_deref().map(|path| or_stream(path, "/dev/stdout")));
-    job.on_root(|| out.map_or(Ok(()), check_destination).and_then(|()| args.solver.check()))?;
+    let inputs = [&args.matrix, &args.rhs];
+    job.on_root(|| out.map_or(Ok(()), |out| destination::check(out, &inputs)).and(args.solver.check(&inputs)))?;
     let problem = match &args.matrix {
         Some(path) => path.display().to_string(),
         None => format!("built-in: diffusion in a box, trilinear elements, {}^3 unknowns", args.size()),
@@ -141,15 +143,6 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
         print(report)?;
     }
     solved.verdict()
-}
-
-/// Catches the common mistakes before a long solve, not after it.
-pub fn check_destination(path: &Path) -> Result<()> {
-    match path.parent() {
-        _ if path.is_dir() => Err(invalid(path, "this is a directory, and the name of a file is needed")),
-        Some(folder) if folder != Path::new("") && !folder.is_dir() => Err(invalid(folder, "no such directory")),
-        _ => Ok(()),
-    }
 }
 
 /// A file or stdin, with its length if that is known.

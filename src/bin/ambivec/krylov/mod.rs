@@ -1,23 +1,21 @@
 //! What every command that solves a system shares: the solver's flags, the solve, its report and advice.
 
+mod advice;
+mod weak_rows;
+
 use std::{path::PathBuf, time::Instant};
 
 use ambivec::{
     Context, CsrMatrix, Error, ErrorKind, Placement, Result, SparseMatrix, Vector,
-    solver::{Chebyshev, Jacobi, Method, Multigrid, Operator, Outcome, Report, Solver},
+    solver::{Chebyshev, Jacobi, Method, Multigrid, Operator, Report, Solver, from_fn},
 };
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::{
-    job::Job,
-    ledger,
-    options::Options,
-    output::{Exit, note},
-    plot,
-    progress::Progress,
-    solve::check_destination,
-};
+use crate::{destination, job::Job, ledger, options::Options, plot, progress::Progress};
+
+/// What rounding leaves in a row's sum, as a share of its diagonal term.
+const ROUNDING: f64 = 64.0 * f64::EPSILON;
 
 #[derive(clap::Args)]
 #[group(id = "krylov")]
@@ -120,6 +118,8 @@ pub struct Solved<'a> {
     system: System<'a>,
     pub x: Vector<f64>,
     report: Report,
+    /// It has converged, but [`weak_rows`] are left.
+    has_weak_rows: bool,
     solution_norm: f64,
     setup_seconds: f64,
     solve_seconds: f64,
@@ -127,8 +127,8 @@ pub struct Solved<'a> {
 
 impl Args {
     /// Catches mistakes before the work starts.
-    pub fn check(&self) -> Result<()> {
-        self.plot.as_deref().map_or(Ok(()), check_destination)
+    pub fn check(&self, inputs: &[&Option<PathBuf>]) -> Result<()> {
+        self.plot.as_deref().map_or(Ok(()), |path| destination::check(path, inputs))
     }
 
     pub fn needs_matrix(&self) -> bool {
@@ -150,11 +150,11 @@ impl Args {
             SolverFlag::Bicgstab => Method::BiCgStab,
             SolverFlag::Gmres => Method::Gmres,
         };
-        let mut solver =
-            Solver::new(method).relative_tolerance(self.rtol).max_iterations(self.max_iters).restart(self.restart);
-        if let Some(preconditioner) = &preconditioner {
-            solver = solver.preconditioner(preconditioner);
-        }
+        let plain = |rtol: f64, limit: u64| {
+            let solver = Solver::new(method).relative_tolerance(rtol).max_iterations(limit).restart(self.restart);
+            preconditioner.iter().fold(solver, |solver, preconditioner| solver.preconditioner(preconditioner))
+        };
+        let mut solver = plain(self.rtol, self.max_iters);
         if progress.is_shown() || self.plot.is_some() {
             solver = solver.monitor(|now| {
                 history.extend(self.plot.is_some().then_some((now.iteration, now.relative_residual)));
@@ -163,9 +163,19 @@ impl Args {
         }
         let mut x = b.zeros_like()?;
         let (setup_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
-        let report = solver.solve(&system.a, b, &mut x)?;
-        let solve_seconds = start.elapsed().as_secs_f64();
+        let (mut report, mut has_weak_rows) = (solver.solve(&system.a, b, &mut x)?, false);
         drop(solver);
+        if report.converged() {
+            let left = self.max_iters - report.iterations;
+            let (more, solved) = weak_rows::correct(plain, (&system, b, &mut x), (self.rtol, left))?;
+            has_weak_rows = !solved;
+            if more > 0 {
+                let before = report.iterations + more;
+                report = plain(self.rtol, left - more).solve(&system.a, b, &mut x)?;
+                report.iterations += before;
+            }
+        }
+        let solve_seconds = start.elapsed().as_secs_f64();
         drop(preconditioner);
         if let Some(path) = &self.plot {
             let title = format!("{}, preconditioner {}", name(self.solver), name(self.precond));
@@ -178,6 +188,7 @@ impl Args {
             solution_norm: x.norm()?.get()?,
             x,
             report,
+            has_weak_rows,
             setup_seconds,
             solve_seconds,
         })
@@ -189,9 +200,11 @@ impl Args {
         host: Option<CsrMatrix<f64>>,
     ) -> Result<Option<Box<dyn Operator<f64> + 'a>>> {
         let System { a, diagonal, .. } = system;
-        Ok(Some(match self.precond {
+        let inverse: Box<dyn Operator<f64> + 'a> = match self.precond {
             PrecondFlag::None => return Ok(None),
-            PrecondFlag::Jacobi if self.solver == SolverFlag::Minres => Box::new(Jacobi::absolute(diagonal)?),
+            PrecondFlag::Jacobi if self.solver == SolverFlag::Minres => {
+                return Ok(Some(Box::new(Jacobi::absolute(diagonal)?)));
+            }
             PrecondFlag::Jacobi => Box::new(Jacobi::new(diagonal)?),
             PrecondFlag::Chebyshev => Box::new(Chebyshev::new(a, Jacobi::new(diagonal)?)?),
             PrecondFlag::Amg => {
@@ -199,7 +212,15 @@ impl Args {
                 let build = if tolerant { Multigrid::mixed_precision } else { Multigrid::new };
                 Box::new(build(&diagonal.queue().context(), &host.expect("the command asked needs_matrix"))?)
             }
-        }))
+        };
+        // MINRES needs a positive one, even for a negative definite matrix.
+        if self.solver == SolverFlag::Minres && diagonal.max()?.get()? < 0.0 {
+            return Ok(Some(Box::new(from_fn(move |queue, x, mut y| {
+                inverse.apply(queue, x, y.view_mut())?;
+                y.scale(-1.0)
+            }))));
+        }
+        Ok(Some(inverse))
     }
 }
 
@@ -261,63 +282,5 @@ impl Solved<'_> {
             lines.push(("ledger", ledger::summary(&context.ledger())));
         }
         lines
-    }
-
-    /// The exit status. If the solve failed, says why and what to try.
-    pub fn verdict(&self) -> Result<Exit> {
-        if self.report.converged() {
-            return Ok(Exit::Success);
-        }
-        note(format_args!("{} did not converge: {}", name(self.args.solver), self.report.outcome));
-        note(self.advice()?);
-        Ok(Exit::Unsolved)
-    }
-
-    fn advice(&self) -> Result<&'static str> {
-        use {Outcome::*, SolverFlag::*};
-        let Args { solver, precond, .. } = *self.args;
-        let solver = if solver == SingleReductionCg { Cg } else { solver };
-        let symmetric = self.looks_symmetric()?;
-        Ok(match (self.report.outcome, solver) {
-            (_, Cg | Minres) if !symmetric => {
-                "the matrix is not symmetric, which this solver needs: try --solver gmres or --solver bicgstab"
-            }
-            (IndefiniteMatrix | IndefinitePreconditioner, Cg) if precond == PrecondFlag::Chebyshev => {
-                "CG and Chebyshev need a definite matrix: try --solver minres --precond jacobi"
-            }
-            (IndefinitePreconditioner | NotFinite | Stagnated | Breakdown, _)
-                if precond == PrecondFlag::Amg && self.report.relative_residual >= 1e-12 =>
-            {
-                "multigrid needs a symmetric definite matrix: try --precond jacobi"
-            }
-            (IndefiniteMatrix | IndefinitePreconditioner, Cg) => "CG needs a definite matrix: try --solver minres",
-            (Stagnated | Breakdown | IterationLimit, _) if self.report.relative_residual < 1e-12 => {
-                "the residual is about as small as rounding allows: raise --rtol"
-            }
-            _ if precond == PrecondFlag::Chebyshev && (!symmetric || self.report.outcome != IterationLimit) => {
-                "Chebyshev needs a symmetric definite matrix: try --precond jacobi"
-            }
-            (Breakdown | Stagnated | NotFinite, Bicgstab) => "BiCGStab can fail on a sound system: try --solver gmres",
-            (NotFinite, _) => "some numbers are not finite in f64: the matrix may be singular, or badly scaled",
-            (IterationLimit | Stagnated, Gmres) => "try a larger --restart or --max-iters, or --solver bicgstab",
-            (IterationLimit, _) if precond == PrecondFlag::None => "raise --max-iters, or try --precond jacobi",
-            (IterationLimit, Cg) if precond == PrecondFlag::Jacobi => "raise --max-iters, or try --precond amg",
-            (IterationLimit, _) => "raise --max-iters, or try another --solver",
-            _ => "the matrix may be singular, or too ill-conditioned for this --rtol",
-        })
-    }
-
-    /// Compares `u . A v` with `v . A u` for random vectors, so that a solve that works pays nothing.
-    fn looks_symmetric(&self) -> Result<bool> {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut probe = || -> Result<_> {
-            let (mut u, mut image) = (self.x.zeros_like::<f64>()?, self.x.zeros_like::<f64>()?);
-            u.host_write()?.fill_with(|| rng.f64() - 0.5);
-            self.system.a.apply(u.queue(), u.view(), image.view_mut())?;
-            Ok((u, image))
-        };
-        let ((u, au), (v, av)) = (probe()?, probe()?);
-        let (gap, size) = ((u.dot(&av)?.get()? - v.dot(&au)?.get()?).abs(), au.norm()?.get()? + av.norm()?.get()?);
-        Ok(!gap.is_finite() || gap <= 1e-10 * size)
     }
 }

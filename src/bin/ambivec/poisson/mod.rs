@@ -26,12 +26,13 @@ use problem::Problem;
 use spread::{Spread, diagonal_block};
 
 use crate::{
+    destination,
     job::Job,
     krylov::{self, System},
     options::Options,
     output::{Exit, note, print, table},
     progress::Progress,
-    solve::{check_destination, open},
+    solve::open,
 };
 
 /// The most nodes of all cells together, so that an index and two bits more fit in a `u32`.
@@ -88,6 +89,16 @@ fn invalid(why: impl Display) -> Error {
 }
 
 impl Args {
+    fn check(&self) -> Result<()> {
+        if let Some(out) = &self.out {
+            destination::check(out, &[&self.mesh])?;
+            if out.extension().is_some_and(|end| ["vtk", "msh"].iter().any(|other| end.eq_ignore_ascii_case(other))) {
+                return Err(invalid(format!("{}: the solution is written as VTU, so name it .vtu", out.display())));
+            }
+        }
+        self.solver.check(&[&self.mesh])
+    }
+
     fn problem(&self, sort: bool) -> Result<Problem> {
         let order = usize::from(self.order);
         let mut mesh = match &self.mesh {
@@ -139,7 +150,7 @@ impl Args {
 
 pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
     let (context, (rank, ranks)) = (&job.context, job.place());
-    job.agree(args.out.as_deref().map_or(Ok(()), check_destination).and_then(|()| args.solver.check()))?;
+    job.agree(args.check())?;
     if ranks > 1 && args.name() == Path::new("-") {
         return Err(invalid("each rank reads the mesh, so it must be a file and not stdin"));
     }
