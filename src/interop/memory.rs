@@ -4,6 +4,7 @@ use crate::{
     Context, Element, Error, Queue, Result, Vector, VectorMut, VectorRef,
     backend::runtime::Buffer,
     coherence::{Mode, Side},
+    ledger,
     record::Cut,
     site::Origin,
 };
@@ -45,15 +46,14 @@ impl Context {
         // SAFETY: the vector is dropped before this exclusive borrow ends.
         let mut vector = unsafe { self.queue().over(Side::Host, values.as_mut_ptr(), values.len())? };
         let result = body(vector.view_mut());
-        vector.host_mut()?;
-        vector.end_loan(None, Origin::here("end of a loan")).and(result)
+        vector.bring_back(Origin::here("end of a loan")).and(result)
     }
 }
 
 impl Queue {
     /// A vector on this queue whose device side is the caller's memory; on the CPU, that is host memory.
-    /// Work already in this queue's stream may still be writing it. Memory that overlaps other adopted
-    /// memory is refused.
+    /// Work already in this queue's stream may still be writing it. A GPU or simulated device refuses
+    /// memory that overlaps other adopted memory.
     ///
     /// [`Vector::release_device`] gives it back without a host wait. Dropping the vector waits for its work
     /// instead, and does not bring back changes made on the host.
@@ -88,8 +88,7 @@ impl<T: Element> Vector<T> {
         if self.buffer().foreign_side() != Some(Side::Host) {
             return self.to_vec();
         }
-        self.host_mut()?;
-        self.end_loan(None, Origin::here("into_vec")).map(Option::unwrap_or_default)
+        self.bring_back(Origin::here("into_vec")).map(Option::unwrap_or_default)
     }
 
     /// Gives [adopted](Queue::adopt_device) device memory back, up to date for work that the caller puts on
@@ -102,6 +101,13 @@ impl<T: Element> Vector<T> {
         let queue = self.queue().clone();
         self.prefetch_device()?;
         self.end_loan(Some(&queue), Origin::here("release_device")).map(drop)
+    }
+
+    /// Ends a loan of host memory, with the entries in it. A strict scope allows that, as refusing would lose them.
+    fn bring_back(&mut self, origin: Origin) -> Result<Option<Vec<T>>> {
+        let _attributed = origin.site.attribute();
+        ledger::expected(|| self.host_mut().map(drop))?;
+        self.end_loan(None, origin)
     }
 
     /// `waiter` waits for the memory to be idle; without one, the host does.

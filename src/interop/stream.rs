@@ -8,11 +8,11 @@ impl Context {
     /// A queue on the caller's `cudaStream_t` or `hipStream_t`. Null is the legacy null stream. The CPU
     /// ignores the stream.
     ///
-    /// Dropping the queue's last clone waits for the library's work on it, so that the stream can be
-    /// destroyed next.
+    /// Each vector, matrix and [`Scalar`](crate::Scalar) made on the queue holds a clone of it. Dropping the last
+    /// clone waits for the library's work on it, so that the stream can be destroyed next.
     ///
     /// # Safety
-    /// The stream belongs to this device's primary context, and outlives the queue and the vectors made on it.
+    /// The stream belongs to this device's primary context, and outlives all those clones.
     pub unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<Queue> {
         let lane = match self.queue().device().accelerator() {
             // SAFETY: the caller's promise.

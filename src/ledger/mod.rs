@@ -24,6 +24,7 @@ mod tracer;
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 pub(crate) use book::Book;
+pub(crate) use strict::permit;
 pub use strict::{expected, strict};
 pub use trace::{Span, Trace, Track};
 pub(crate) use tracer::{DeviceClock, Place};

@@ -12,7 +12,7 @@ thread_local! {
 /// Runs `body`, and makes each host wait and each copy between host and device that this thread causes
 /// in it an error of kind [`Strict`](ErrorKind::Strict), which names the line. Nothing is lost: the same
 /// call works outside the scope. A loop's look at its stopping condition is allowed, and so is a
-/// [`Transfer`](crate::Transfer) and the wait for it, which hide nothing.
+/// [`Transfer`](crate::Transfer) with the wait for it, and the return of lent memory, which hide nothing.
 ///
 /// ```
 /// # fn main() -> ambivec::Result<()> {
@@ -45,7 +45,7 @@ fn with<R>(strict: bool, body: impl FnOnce() -> R) -> R {
     body()
 }
 
-pub(super) fn permit(activity: Activity, Origin { what, site }: Origin) -> Result<()> {
+pub(crate) fn permit(activity: Activity, Origin { what, site }: Origin) -> Result<()> {
     if STRICT.get() {
         return Err(Error::new(
             ErrorKind::Strict,

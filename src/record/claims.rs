@@ -25,6 +25,8 @@ use crate::{Error, Queue, Result, backend::runtime::Use, site::Origin};
 thread_local! {
     /// How many times this thread has suspended its recordings. Each time it counts as another thread.
     pub(super) static DEPTH: Cell<usize> = const { Cell::new(0) };
+    /// How many recordings this thread has in progress, on any context.
+    static OWN: Cell<usize> = const { Cell::new(0) };
 }
 
 type Owner = (ThreadId, usize);
@@ -46,18 +48,21 @@ pub(crate) struct Recordings {
 }
 
 impl Recordings {
-    /// Whether no thread records. Whatever hands a vector over from a recording thread also publishes this.
+    /// Whether no thread records on this context, and this thread on none. Whatever hands a vector over from a
+    /// recording thread also publishes this.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.active.load(Acquire) == 0
+        self.active.load(Acquire) | OWN.get() == 0
     }
 
     pub(super) fn enter(&self) {
         self.active.fetch_add(1, Relaxed);
+        OWN.set(OWN.get() + 1);
     }
 
     pub(super) fn leave(&self) {
         self.active.fetch_sub(1, Release);
+        OWN.set(OWN.get() - 1);
     }
 
     pub(super) fn new_trace(&self) -> usize {

@@ -18,7 +18,7 @@ struct Merger {
     /// The variables that the open pass and the waiting steps read, and those that they set.
     read: Vec<Var>,
     set: Vec<Var>,
-    /// One of the waiting steps may end the loop, so no later pass may run before it.
+    /// One of the waiting steps may end the loop, so no later step may run before it.
     may_stop: bool,
 }
 
@@ -54,7 +54,7 @@ impl Merger {
                 self.close();
                 return self.done.push(item);
             }
-            Action::Step(Step::Compute { .. }) if !depends => return self.done.push(item),
+            Action::Step(Step::Compute { .. }) if !depends && !self.may_stop => return self.done.push(item),
             action => {
                 self.may_stop |= matches!(action, Action::Step(Step::Stop { .. }));
                 self.waiting.push(item);

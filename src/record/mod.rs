@@ -30,7 +30,7 @@ use trace::Trace;
 pub(crate) use trace::UserCall;
 
 use crate::{
-    Queue, Result,
+    Error, Queue, Result,
     backend::runtime::Use,
     ir::Arith,
     queue::{Op, Results},
@@ -62,6 +62,8 @@ struct Recorder {
     sums: sums::Gathered,
     /// It has taken a sum over several ranks.
     spans_ranks: bool,
+    /// Why some of its work could not run. The rest then does not either, whatever the body makes of the error.
+    failure: Option<Error>,
 }
 
 thread_local! {
@@ -76,7 +78,7 @@ fn with_recorder<R>(queue: &Queue, action: impl FnOnce(&mut Recorder) -> R) -> O
     if queue.shared().recordings.is_idle() {
         return None;
     }
-    let same_context = |recorder: &&mut Recorder| std::sync::Arc::ptr_eq(recorder.queue.shared(), queue.shared());
+    let same_context = |recorder: &&mut Recorder| recorder.is_on(queue);
     RECORDERS.try_with(|all| all.borrow_mut().iter_mut().rev().find(same_context).map(action)).ok().flatten()
 }
 
@@ -95,6 +97,7 @@ impl<'a> Session<'a> {
             cut: None,
             sums: Default::default(),
             spans_ranks: false,
+            failure: None,
         };
         RECORDERS.with_borrow_mut(|all| all.push(recorder));
         Self(queue)
@@ -121,19 +124,39 @@ fn suspend() -> impl Drop {
     Suspended(RECORDERS.take())
 }
 
+/// A replay would leave out work on `queue`, so this thread's loops on other contexts are cut.
+fn cut_other_contexts(queue: &Queue, origin: Origin) {
+    let _ = RECORDERS.try_with(|all| {
+        for recorder in all.borrow_mut().iter_mut().filter(|recorder| !recorder.is_on(queue)) {
+            if let Some(state) = &mut recorder.looping {
+                state.bypassed = true;
+                recorder.note_cut(Cut::Queued, Origin { what: "work on another context", ..origin });
+            }
+        }
+    });
+}
+
+/// Lets `push` add to this thread's recording, if there is one and `push` wants to.
+#[inline]
+fn capture_with<R>(
+    queue: &Queue,
+    origin: Origin,
+    push: impl FnOnce(&mut Recorder) -> Option<Result<R>>,
+) -> Option<Result<R>> {
+    if queue.shared().recordings.is_idle() {
+        return None;
+    }
+    cut_other_contexts(queue, origin);
+    let (pushed, steps) = with_recorder(queue, |recorder| (push(recorder), recorder.trace.shape.items.len()))?;
+    let origin = Origin { what: "the limit on a recording's length", ..origin };
+    let ran = if steps >= LONGEST_TRACE { interrupt(queue, &[], Cut::Queued, origin) } else { Ok(()) };
+    pushed.map(|pushed| ran.and(pushed))
+}
+
 /// Takes the operation if this thread records.
 #[inline]
 pub(crate) fn capture(queue: &Queue, op: Op<'_>) -> Option<Result<Results>> {
-    let (results, full) = with_recorder(queue, |recorder| {
-        let records = !sums::runs_at_once(recorder, op);
-        records.then(|| (recorder.trace.push_op(op), recorder.trace.shape.items.len() >= LONGEST_TRACE))
-    })??;
-    let ran = if full {
-        interrupt(queue, &[], Cut::Queued, Origin { what: "the limit on a recording's length", ..op.origin })
-    } else {
-        Ok(())
-    };
-    Some(ran.and(results))
+    capture_with(queue, op.origin, |recorder| (!sums::runs_at_once(recorder, op)).then(|| recorder.trace.push_op(op)))
 }
 
 pub(crate) fn capture_arithmetic(
@@ -142,7 +165,7 @@ pub(crate) fn capture_arithmetic(
     operands: &[&Value],
     origin: Origin,
 ) -> Option<Result<Value>> {
-    with_recorder(queue, |recorder| recorder.trace.push_arithmetic(op, operands, origin))
+    capture_with(queue, origin, |recorder| Some(recorder.trace.push_arithmetic(op, operands, origin)))
 }
 
 /// The queue of this thread's loop, if that may yet be replayed. Arithmetic on plain numbers is recorded
@@ -154,7 +177,7 @@ pub(crate) fn replayable_loop() -> Option<Queue> {
 }
 
 pub(crate) fn capture_user(queue: &Queue, call: UserCall<'_>) -> Option<Result<()>> {
-    with_recorder(queue, |recorder| recorder.trace.push_user(call))
+    capture_with(queue, call.origin, |recorder| Some(recorder.trace.push_user(call)))
 }
 
 /// Must come before any access that cannot be recorded: runs what this thread has recorded, and refuses
@@ -164,7 +187,13 @@ pub(crate) fn interrupt(queue: &Queue, uses: &[Use<'_>], cut: Cut, origin: Origi
     if queue.shared().recordings.is_idle() {
         return Ok(());
     }
-    with_recorder(queue, |recorder| recorder.note_cut(cut, origin));
+    cut_other_contexts(queue, origin);
+    with_recorder(queue, |recorder| {
+        recorder.note_cut(cut, origin);
+        if let Some(state) = &mut recorder.looping {
+            state.bypassed |= uses.iter().any(|(_, mode)| mode.writes());
+        }
+    });
     flush(queue)?;
     check_claims(queue, uses, origin)
 }
@@ -180,17 +209,23 @@ fn flush(queue: &Queue) -> Result<()> {
     let taken = with_recorder(queue, |recorder| {
         let status = recorder.looping.as_ref().map(LoopState::status);
         let trace = recorder.take_trace();
-        ([recorder.held.take(), Some(trace)], status, recorder.origin, recorder.cut)
+        ([recorder.held.take(), Some(trace)], status, recorder.origin, recorder.cut, recorder.failure.clone())
     });
-    let Some((traces, status, origin, cut)) = taken else { return Ok(()) };
+    let Some((traces, status, origin, cut, failure)) = taken else { return Ok(()) };
+    failure.map_or(Ok(()), Err)?;
+    let keep = |error: &Error| _ = with_recorder(queue, |recorder| recorder.failure = Some(error.clone()));
     for trace in traces.into_iter().flatten().filter(|trace| !trace.is_empty()) {
-        let plan = trace.run(status.as_deref(), origin)?;
+        let plan = trace.run(status.as_deref(), origin).inspect_err(keep)?;
         trace.queue.set_last_plan(plan.noting(cut.map(|(_, by)| plan::Note::Cut(by))));
     }
     Ok(())
 }
 
 impl Recorder {
+    fn is_on(&self, queue: &Queue) -> bool {
+        std::sync::Arc::ptr_eq(self.queue.shared(), queue.shared())
+    }
+
     fn note_cut(&mut self, cut: Cut, origin: Origin) {
         if self.cut.is_none_or(|(strongest, _)| cut > strongest) {
             self.cut = Some((cut, origin));

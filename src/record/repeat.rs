@@ -32,6 +32,10 @@ pub(super) struct LoopState {
     status: Arc<Buffer>,
     /// A stop has been recorded since the last look.
     pub may_have_stopped: bool,
+    /// The body has changed something by a way that a stop cannot hold back.
+    pub bypassed: bool,
+    /// See [`Iteration::run_ahead`].
+    runs_ahead: bool,
     /// Whether the iteration has reported yet, and the reasons of the stops that came before that.
     reported: bool,
     stops_before_report: Vec<u32>,
@@ -54,7 +58,11 @@ pub struct Iteration<'a> {
 }
 
 impl Iteration<'_> {
-    /// Ends the loop here if `condition` is not zero. No later operation has any effect.
+    /// Ends the loop here if `condition` is not zero. No later operation or inner loop has any effect, and later
+    /// scalars are unspecified.
+    ///
+    /// The rest of the body's host code still runs. Views, transfers and work on other contexts count as that, so
+    /// put those that write before the test.
     #[track_caller]
     pub fn stop_if<T: Element>(&self, condition: impl Into<Scalar<T>>, reason: u16) -> Result<()> {
         let (mut condition, reason, origin) = (condition.into().0, u32::from(reason) + 1, Origin::here("stop_if"));
@@ -83,6 +91,18 @@ impl Iteration<'_> {
         })
     }
 
+    /// Lets the host queue ahead although the body writes through device views or transfers. Those may then happen
+    /// up to 16 more times after the stop, which is harmless if they set only work vectors. Without this, such a
+    /// loop makes the host wait in each iteration.
+    pub fn run_ahead(&self) {
+        with_recorder(self.queue, |recorder| self.own_state(recorder).map(|state| state.runs_ahead = true));
+    }
+
+    /// None inside an inner loop.
+    fn own_state<'r>(&self, recorder: &'r mut Recorder) -> Option<&'r mut LoopState> {
+        recorder.looping.as_mut().filter(|state| Arc::as_ptr(&state.status) as usize == self.identity)
+    }
+
     fn push<S: FnOnce(Var) -> Step>(
         &self,
         value: &Value,
@@ -92,9 +112,7 @@ impl Iteration<'_> {
         value.expect_on(self.queue.device(), origin)?;
         let pushed = with_recorder(self.queue, |recorder| {
             let follows_host = recorder.follows_host();
-            let state =
-                recorder.looping.as_mut().filter(|state| Arc::as_ptr(&state.status) as usize == self.identity)?;
-            let Some(step) = step(state, follows_host) else { return Some(Ok(())) };
+            let Some(step) = step(self.own_state(recorder)?, follows_host) else { return Some(Ok(())) };
             let trace = &mut recorder.trace;
             Some(trace.var(value, origin).map(|var| trace.shape.items.push(Item::step(None, step(var)))))
         });
@@ -127,7 +145,8 @@ impl Queue {
     ///
     /// So `body` must queue the same work each time, or differ each time: it cannot count its calls to act
     /// on the fifth. It may also be called a few times after the stop, when its operations do nothing but
-    /// its host code still runs. Scalars that such calls make are unspecified.
+    /// its host code still runs. Scalars that such calls make are unspecified. And it must queue its work from this
+    /// thread: a replay leaves out what other threads did.
     ///
     /// ```
     /// # fn main() -> ambivec::Result<()> {
@@ -159,6 +178,20 @@ impl Queue {
     }
 }
 
+/// The first `len` numbers of a loop's status, after a wait for what has been queued.
+fn read_status(status: &Buffer, len: usize, origin: Origin) -> Result<&[f64]> {
+    let origin = Origin { what: "look at a loop's status", ..origin };
+    ledger::expected(|| status.view().part(0..len * size_of::<f64>()).host(origin))
+}
+
+fn outer_loop_has_stopped(queue: &Queue, origin: Origin) -> Result<bool> {
+    let in_doubt = |recorder: &mut Recorder| {
+        recorder.looping.as_ref().filter(|state| state.may_have_stopped).map(LoopState::status)
+    };
+    let Some(status) = with_recorder(queue, in_doubt).flatten() else { return Ok(false) };
+    Ok(read_status(&status, status::HEADER, origin)?[status::REASON] != 0.0)
+}
+
 type Body<'a> = &'a mut dyn FnMut(&Iteration<'_>) -> Result<()>;
 
 struct Runner<'a> {
@@ -180,10 +213,15 @@ impl<'a> Runner<'a> {
         origin: Origin,
     ) -> Result<Looped> {
         interrupt(queue, &[], Cut::Host, origin)?;
+        if outer_loop_has_stopped(queue, origin)? {
+            return Ok(Looped { iterations: 0, reason: None, plan: None });
+        }
         let status = Arc::new(Buffer::small(queue.device(), status::LEN * size_of::<f64>()));
         let state = LoopState {
             status: status.clone(),
             may_have_stopped: false,
+            bypassed: false,
+            runs_ahead: false,
             reported: false,
             stops_before_report: Vec::new(),
         };
@@ -240,9 +278,10 @@ impl<'a> Runner<'a> {
                 self.recorder(|recorder| recorder.held = Some(trace));
             }
             let free = self.queue.lane().is_none() || matches!(cut, Some((Cut::Host, _)));
-            let may_have_stopped = self.state(|state| state.may_have_stopped);
+            let (may_have_stopped, needed) =
+                self.state(|state| (state.may_have_stopped, state.bypassed && !state.runs_ahead));
             let due = recorded - looked_at >= FEWEST_ROUNDS;
-            if (may_have_stopped && (free || due)) || (self.watch.is_some() && due) {
+            if (may_have_stopped && (free || needed || due)) || (self.watch.is_some() && due) {
                 self.look()?;
                 looked_at = recorded;
                 if self.reason.is_some() {
@@ -292,9 +331,7 @@ impl<'a> Runner<'a> {
     /// Waits for what has been queued, reads the status, and tells the watcher.
     fn look(&mut self) -> Result<()> {
         let len = if self.watch.is_some() { status::LEN } else { status::HEADER };
-        let origin = Origin { what: "look at a loop's status", ..self.origin };
-        let values =
-            ledger::expected(|| self.status.view().part(0..len * size_of::<f64>()).host::<f64>(origin))?.to_vec();
+        let values = read_status(&self.status, len, self.origin)?.to_vec();
         let (reason, begun) = (values[status::REASON] as u32, values[status::ITERATIONS] as u64);
         self.reason = (reason != 0).then_some(reason);
         let (reports, cut_short) = self.state(|state| (state.reported, state.stops_before_report.contains(&reason)));

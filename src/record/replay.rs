@@ -67,6 +67,7 @@ impl Trace {
 
     pub fn launch(&self, schedule: &Schedule, status: Option<&Buffer>, rounds: u64, origin: Origin) -> Result<()> {
         let (device, lane) = (self.queue.device(), self.queue.lane());
+        let _pinned: Vec<_> = self.buffers.iter().filter_map(|storage| storage.pin()).collect();
         let mut uses: Vec<Use<'_>> = Vec::new();
         let mut reach = |region, mode| {
             uses.push((region, mode));

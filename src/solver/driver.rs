@@ -333,8 +333,11 @@ impl Tests<'_> {
 
 impl Control<'_> {
     pub fn repeat(self, queue: &crate::Queue, mut body: impl FnMut(&Tests<'_>) -> Result<()>) -> Result<End> {
-        let looped = queue
-            .repeat_watched(self.limit, self.watch, |iteration| body(&Tests { iteration, target: self.target }))?;
+        let looped = queue.repeat_watched(self.limit, self.watch, |iteration| {
+            // An operator sets only the method's work vectors.
+            iteration.run_ahead();
+            body(&Tests { iteration, target: self.target })
+        })?;
         let outcome = looped.reason.map_or(Outcome::IterationLimit, |reason| Outcome::ALL[usize::from(reason)]);
         Ok(End { outcome, iterations: looped.iterations, plan: looped.plan })
     }

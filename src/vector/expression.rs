@@ -1,10 +1,11 @@
 //! Element-wise formulas that run as one kernel.
 
-use std::{fmt, marker::PhantomData, ops};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops, sync::Arc};
 
 use super::{Readable, VectorBase, Writable, length_mismatch, ownership::Parts};
 use crate::{
     Element, Error, Result, Scalar,
+    backend::runtime::Region,
     coherence::Mode,
     ir::{Arith, Fold, Val},
     queue::{Op, Word, template::PassBuilder},
@@ -14,12 +15,14 @@ use crate::{
 
 /// The most terms and operations in one expression.
 const MOST_TERMS: usize = 128;
+/// The most lazy scalars whose arithmetic joins the kernel. More could need more words than a launch passes.
+const MOST_FORMULAS: usize = 8;
 
 #[derive(Clone)]
 enum Term<'a> {
     Vector(Parts<'a>),
-    /// The vector that [`VectorBase::update`] was called on.
-    Output,
+    /// The vector that [`VectorBase::update`] was called on, by its [`identity`].
+    Output((usize, usize)),
     Scalar(Value),
     /// Takes its operands from the terms before it.
     Apply(Arith),
@@ -47,6 +50,10 @@ pub struct Expr<'a, T> {
     /// Operands before their operation.
     terms: Vec<Term<'a>>,
     element: PhantomData<T>,
+}
+
+fn identity(region: Region<'_>) -> (usize, usize) {
+    (Arc::as_ptr(region.storage).addr(), region.start)
 }
 
 /// An expression as a pass, with its operands.
@@ -142,11 +149,24 @@ impl<'a, T: Element> Expr<'a, T> {
         let first = self.terms.iter().find_map(|term| if let Term::Vector(parts) = term { Some(parts) } else { None });
         let first = first
             .ok_or_else(|| Error::invalid(format!("the expression at {} has no vector to reduce", origin.site)))?;
+        let settled = self.settled(origin)?;
         let Lowered { mut pass, value, words, scalars } =
-            self.lower(first.view.region().bytes() / size_of::<T>(), None, origin)?;
+            settled.lower(first.view.region().bytes() / size_of::<T>(), None, origin)?;
         pass.reduce(fold, [value; 2]);
         let op = Op { template: &pass.finish("expression"), words: &words, scalars: &scalars, origin };
         Ok(Scalar::new(first.layout.reduce(first.queue, op)?.swap_remove(0)))
+    }
+
+    /// The same, with at most [`MOST_FORMULAS`] lazy scalars.
+    fn settled(&self, origin: Origin) -> Result<Cow<'_, Self>> {
+        let lazy = (0..self.terms.len()).filter(|&k| matches!(self.terms[k], Term::Scalar(Value::Formula(_))));
+        let mut settled = Cow::Borrowed(self);
+        for k in lazy.skip(MOST_FORMULAS) {
+            if let Term::Scalar(value) = &mut settled.to_mut().terms[k] {
+                *value = value.evaluate(origin)?;
+            }
+        }
+        Ok(settled)
     }
 
     /// Word 1 is the `output`, if there is one. A vector that appears twice is loaded once.
@@ -173,10 +193,12 @@ impl<'a, T: Element> Expr<'a, T> {
                         words.len() - 1
                     }))
                 }
-                Term::Output if matches!(output, Some(Word::Memory(_, Mode::ReadWrite))) => pass.load(1),
-                Term::Output => {
+                Term::Output(of) if matches!(output, Some(Word::Memory(own, Mode::ReadWrite)) if identity(own) == *of) => {
+                    pass.load(1)
+                }
+                Term::Output(_) => {
                     return Err(Error::invalid(format!(
-                        "the argument of update has left its closure at {}",
+                        "the argument of update is used for another vector at {}",
                         origin.site
                     )));
                 }
@@ -212,12 +234,14 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     /// As [`assign`](Self::assign), for an expression of the vector's own old entries.
     #[track_caller]
     pub fn update<'a>(&mut self, expression: impl FnOnce(Expr<'a, T>) -> Expr<'a, T>) -> Result<()> {
-        self.store(&expression(Expr::leaf(Term::Output)), Mode::ReadWrite)
+        let own = Term::Output(identity(self.parts().view.region()));
+        self.store(&expression(Expr::leaf(own)), Mode::ReadWrite)
     }
 
     #[track_caller]
     fn store(&mut self, expression: &Expr<'_, T>, mode: Mode) -> Result<()> {
         let origin = Origin::here("expression");
+        let expression = expression.settled(origin)?;
         let Lowered { mut pass, value, words, scalars } =
             expression.lower(self.len(), Some(self.output(mode)), origin)?;
         pass.store(1, value);

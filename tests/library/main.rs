@@ -2,8 +2,10 @@
 
 mod conformance;
 mod errors;
+mod expressions;
 mod finite_elements;
 mod large;
+mod memory;
 mod recording;
 mod solvers;
 

@@ -1,8 +1,8 @@
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 
-use ambivec::{Error, ErrorKind, Scalar};
+use ambivec::{Context, Error, ErrorKind, Scalar};
 
-use crate::contexts;
+use crate::{builders, contexts};
 
 #[test]
 fn a_host_view_cuts_the_recording_at_the_right_place() {
@@ -106,4 +106,106 @@ fn a_long_running_sum_of_scalars_waits_for_nothing() {
             assert_eq!(context.queue().record(sum).unwrap().get().unwrap(), 1500.0);
         }
     }
+}
+
+#[test]
+fn arithmetic_and_inner_loops_after_a_stop_do_nothing() {
+    for context in contexts() {
+        let (queue, mut x) = (context.queue(), context.vector_from(&[3.0, 4.0]).unwrap());
+        let mut time = Scalar::from(0.0);
+        let looped = queue.repeat(100, |iteration| {
+            x.scale(0.5)?;
+            iteration.stop_if(x.norm()?.less(0.01), 0)?;
+            time = &time + 1.0;
+            Ok(())
+        });
+        assert_eq!((looped.unwrap().iterations, time.get().unwrap()), (9, 8.0));
+
+        x.fill(1.0).unwrap();
+        let outer = queue.repeat(100, |iteration| {
+            iteration.stop_if(x.sum()?.equal(16.0), 0)?;
+            queue.repeat(3, |_| x.scale(2.0)).map(drop)
+        });
+        assert_eq!((outer.unwrap().iterations, x.host().unwrap()[0]), (2, 8.0));
+    }
+}
+
+#[test]
+fn transfers_and_device_views_end_with_their_loop_unless_it_runs_ahead() {
+    for context in contexts() {
+        let (queue, mut x, mut y) = (context.queue(), context.zeros(1).unwrap(), context.zeros::<f64>(1).unwrap());
+        let mut calls = |how: &str| {
+            let mut calls = 0.0;
+            x.fill(1.0).unwrap();
+            let looped = queue.repeat(100, |iteration| {
+                calls += 1.0;
+                match how {
+                    "upload" => drop(y.upload(vec![calls])?),
+                    "view" => y.with_device_mut(queue, drop)?,
+                    _ => y.with_device_mut(queue, |_| iteration.run_ahead())?,
+                }
+                x.scale(2.0)?;
+                iteration.stop_if(x.sum()?.equal(4.0), 0)
+            });
+            assert_eq!((looped.unwrap().iterations, x.host().unwrap()[0]), (2, 4.0));
+            calls
+        };
+        assert_eq!([calls("upload"), calls("view")], [2.0, 2.0]);
+        assert_eq!(calls("ahead"), if context.device() == "cpu" { 2.0 } else { 16.0 });
+        assert_eq!(y.host().unwrap(), [2.0]);
+    }
+}
+
+#[test]
+fn a_loop_is_not_replayed_without_its_work_on_another_context() {
+    for (context, other) in contexts().zip(contexts()) {
+        let (mut x, mut y) = (context.vector_from(&[1.0]).unwrap(), other.vector_from(&[1.0]).unwrap());
+        let looped = context.queue().repeat(100, |iteration| {
+            y.axpy(1.0, &y.duplicate()?)?;
+            x.scale(2.0)?;
+            iteration.stop_if(x.sum()?.equal(1024.0), 0)
+        });
+        assert!(looped.unwrap().plan.unwrap().to_string().contains("another context"));
+        assert_eq!(y.host().unwrap(), [1024.0]);
+    }
+}
+
+#[test]
+fn a_recording_fails_if_a_part_could_not_run() {
+    for context in builders().map(|builder| builder.memory_limit(1 << 20).open().unwrap()) {
+        let mut large = context.zeros::<f64>(1 << 20).unwrap();
+        let heedless = context.queue().record(|| large.fill(1.0).map(|()| context.queue().wait().is_ok()));
+        let expected = if context.device() == "cpu" { Ok(true) } else { Err(ErrorKind::OutOfMemory) };
+        assert_eq!(heedless.map_err(|error| error.kind()), expected);
+    }
+}
+
+#[test]
+fn long_scalar_arithmetic_is_cut_too() {
+    let context = Context::open("cpu").unwrap();
+    let x = context.vector_from(&[1.0]).unwrap();
+    let sum = context.queue().record(|| Ok((0..2500).fold(x.sum()?, |sum, _| sum + 1.0)));
+    assert_eq!(sum.unwrap().get().unwrap(), 2501.0);
+    assert!(context.queue().last_plan().unwrap().to_string().contains("the limit on a recording's length"));
+}
+
+#[test]
+fn an_adopted_vector_may_be_dropped_while_another_thread_replays_work_on_it() {
+    let context = Context::builder().device("cpu").threads(1).open().unwrap();
+    // So large that the system unmaps it at once.
+    let x = Mutex::new(Some(context.adopt(vec![1.0; 5 << 20]).unwrap()));
+    let (recorded, wait) = mpsc::channel();
+    let looped = std::thread::scope(|scope| {
+        let replaying = scope.spawn(|| {
+            context.queue().repeat(u64::MAX, |_| {
+                x.lock().unwrap().as_mut().map_or(Ok(()), |x| x.scale(-1.0))?;
+                recorded.send(()).map_err(|_| Error::new(ErrorKind::Io, "nobody listens"))
+            })
+        });
+        assert_eq!(wait.iter().take(2).count(), 2);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        drop(x.lock().unwrap().take());
+        replaying.join().unwrap()
+    });
+    assert!(looped.unwrap_err().to_string().contains("gone back to its owner"));
 }

@@ -2,7 +2,7 @@
 //!
 //! Slabs are plain driver allocations, because GPU-aware MPI sends several times slower from the drivers'
 //! stream-ordered pools. A freed block keeps its pending work for its next owner to follow, so freeing
-//! never waits. A slab goes back only on a trim, when memory runs out, or at teardown.
+//! never waits. A slab goes back only on a trim, when memory runs out or too much is locked, or at teardown.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::Accelerator;
+use super::{Accelerator, staging};
 use crate::{
     Error, ErrorKind, Result,
     backend::{Address, Backend, Memory},
@@ -45,6 +45,8 @@ const SHARED: usize = 256 << 10;
 const SHARED_SLAB: usize = 2 << 20;
 /// Rather than have the host wait for a block's last owner, let this many pile up in one size.
 const BUSY_BLOCKS: usize = 4;
+/// So much page-locked memory may lie idle, or as much as is in use.
+const IDLE_PINNED: usize = 256 << 20;
 
 pub(super) struct Block {
     pub memory: Memory,
@@ -86,6 +88,9 @@ impl Pool {
             Some((block, piled_up)) if !for_host || piled_up || is_quiet(own, &block, origin) => return Ok(block),
             other => other,
         };
+        if busy.is_none() && size > staging::CHUNK && self.hoards() {
+            ledger::expected(|| self.trim(own, origin))?;
+        }
         let grown = self.grow(own, size, origin);
         match (grown, busy) {
             (Ok(block), busy) => {
@@ -99,6 +104,13 @@ impl Pool {
             }
             (Err(error), None) => Err(error),
         }
+    }
+
+    /// Whether it keeps too much of the host's memory locked for nothing, as when vectors keep growing.
+    fn hoards(&self) -> bool {
+        let shelves = self.shelves.lock();
+        let idle: usize = shelves.idle.iter().map(|(size, shelf)| size * shelf.len()).sum();
+        self.memory == Memory::Pinned && idle > IDLE_PINNED.max(shelves.held - idle)
     }
 
     /// The oldest block for the host, as its work is likeliest to be done; else the newest, still in cache.
@@ -156,6 +168,7 @@ impl Pool {
 
     /// Frees each slab whose blocks are all idle.
     pub fn trim(&self, own: &Accelerator, origin: Origin) -> Result<usize> {
+        ledger::permit(Activity::DeviceWideSync, origin)?;
         let mut unused: Vec<(Address, usize)> = Vec::new();
         let mut pending = Stamps::default();
         {

@@ -13,7 +13,7 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::{Accelerator, Device, Lane, clearance::Clearance, pool::Block, relay::Arrivals};
 use crate::{
@@ -57,6 +57,8 @@ pub(crate) struct Storage {
     pub(super) state: Mutex<State>,
     /// Held while gaps are filled, so that two readers do not both fill them.
     pub(super) refresh: Mutex<()>,
+    /// See [`Storage::pin`].
+    pins: RwLock<()>,
     pub(super) arrivals: Arrivals,
 }
 
@@ -84,6 +86,7 @@ impl Storage {
             orphaned: AtomicBool::new(false),
             state: Mutex::new(State { coherence: Coherence::new(bytes, aliased), backing: [None, None] }),
             refresh: Mutex::new(()),
+            pins: RwLock::new(()),
             arrivals: Arrivals::default(),
         }
     }
@@ -134,6 +137,12 @@ impl Storage {
         if self.aliased {
             self.addresses[side.other() as usize].store(at, Release);
         }
+    }
+
+    /// Keeps a caller's memory from going back. A recording launches with no borrow, so without this another
+    /// thread could drop the vector under it.
+    pub fn pin(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        self.foreign.map(|_| self.pins.read_recursive())
     }
 
     /// Zero if the side has no memory yet.
@@ -236,13 +245,17 @@ impl Storage {
         effect: Effect,
         origin: Origin,
     ) -> Result<()> {
-        let (write, mut waits) = (effect != Effect::Read, Stamps::default());
+        self.await_idle_host(own, range.clone(), effect != Effect::Read, origin)?;
+        self.note(Side::Host, range, effect, None);
+        Ok(())
+    }
+
+    fn await_idle_host(&self, own: &Accelerator, range: Range<usize>, write: bool, origin: Origin) -> Result<()> {
+        let mut waits = Stamps::default();
         self.conflicts(Side::Host, range.clone(), write, Actor::Host, &mut waits);
         own.lanes.wait(&waits, origin)?;
         own.backend
-            .host_touches(Touch { at: self.address(Side::Host) + range.start, bytes: range.len(), write }, origin)?;
-        self.note(Side::Host, range, effect, None);
-        Ok(())
+            .host_touches(Touch { at: self.address(Side::Host) + range.start, bytes: range.len(), write }, origin)
     }
 
     /// Starts to bring a side up to date. The device side zeroes on `lane`.
@@ -264,10 +277,12 @@ impl Storage {
                 (false, _) => self.mirror(own, side, range, origin)?,
                 (true, Some(lane)) => self.zero_on_device(own, lane, range, origin)?,
                 (true, None) => {
-                    self.await_host(own, range.clone(), Effect::Refresh, origin)?;
+                    self.await_idle_host(own, range.clone(), true, origin)?;
                     // SAFETY: the host side is allocated and idle there. A view of this range has to
                     // pass through this function first, so none exists.
                     unsafe { std::ptr::write_bytes((self.address(side) + range.start) as *mut u8, 0, range.len()) };
+                    // Only now, as another reader that finds no gap takes no lock.
+                    self.note(Side::Host, range, Effect::Refresh, None);
                 }
             }
         }
@@ -280,6 +295,7 @@ impl Storage {
         let Some(side) = self.foreign else { return (None, Ok(())) };
         let arrived = ledger::expected(|| self.await_arrivals(0..self.bytes, origin));
         self.cancel_arrivals();
+        let _no_launch = self.pins.write();
         let (backing, pending) = {
             let mut state = self.state.lock();
             (state.backing[side as usize].take(), state.coherence.pending(side))

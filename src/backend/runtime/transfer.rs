@@ -123,6 +123,7 @@ impl Flight {
 impl View<'_> {
     /// Starts to copy the bytes into `host`. Those never written are zeroed on `lane`.
     pub fn start_download(self, host: HostEnd, lane: Option<&Lane>, origin: Origin) -> Result<Flight> {
+        self.prefetch(Side::Device, lane, origin)?;
         Flight::with_host(self.region(), host, Side::Host, lane, origin)
     }
 
@@ -177,7 +178,7 @@ impl ViewMut<'_> {
                 to.follow(Side::Device, false, &mut flight.progress.stamps);
             }
             (Some(own), Some(other)) => {
-                source.reach(Mode::Read, lane, origin)?;
+                from.prefetch(Side::Device, lane, origin)?;
                 to.reach(Mode::Write, None, origin)?;
                 let in_host_memory = to.storage.is_host_memory() || source.storage.is_host_memory();
                 if Arc::ptr_eq(&storage.device, &source.storage.device) {
