@@ -22,7 +22,9 @@ pub(crate) fn out_of_memory(_: TryReserveError) -> Error {
 
 pub(crate) fn zeros<V: bytemuck::Zeroable>(len: usize) -> Result<Vec<V>> {
     let message = || format!("out of host memory for an array of {len} numbers");
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::new(ErrorKind::OutOfMemory, message()))
+    let mut zeros = bytemuck::try_zeroed_vec(len).map_err(|()| Error::new(ErrorKind::OutOfMemory, message()))?;
+    crate::backend::cpu::prefer_huge_pages(&mut zeros);
+    Ok(zeros)
 }
 
 /// Given each row's length in `cursors[row + 1]`, leaves its start there. Advancing each cursor over

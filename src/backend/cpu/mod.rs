@@ -4,6 +4,7 @@ mod binned;
 mod blas;
 mod elementwise;
 mod launch;
+mod pages;
 mod pass;
 mod prefetch;
 mod product;
@@ -17,6 +18,7 @@ pub(super) mod tests;
 use std::{num::NonZero, ops::Range, ptr, slice, sync::LazyLock, thread};
 
 pub(crate) use launch::Compiled;
+pub(crate) use pages::prefer_huge_pages;
 use pulp::Arch;
 use team::{MAX_THREADS, Team};
 
@@ -133,14 +135,16 @@ pub(crate) fn parallel_copy(to: &mut [u8], from: &[u8]) {
 }
 
 /// Whether a core reads a dozen streams from memory as fast as one. Half a symmetric matrix, diagonal by
-/// diagonal, doubled CG's speed on a Xeon, and cost an EPYC a third of it.
+/// diagonal, doubled CG's speed on a Xeon and added a third on Zen 5, but cost Zen 3 a third.
 pub(crate) fn follows_many_streams() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
         #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
         // SAFETY: every x86-64 has this instruction.
-        let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
-        vendor.ebx.to_le_bytes() == *b"Genu"
+        let [vendor, version] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
+        const ZEN_5: u32 = 0x1a;
+        let family = (version.eax >> 8 & 0xf) + (version.eax >> 20 & 0xff);
+        vendor.ebx.to_le_bytes() == *b"Genu" || (vendor.ebx.to_le_bytes() == *b"Auth" && family >= ZEN_5)
     }
     #[cfg(not(target_arch = "x86_64"))]
     false
