@@ -112,7 +112,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     ///
     /// # Safety
     /// `raw` is a stream of this device's primary context, and outlives every call on the wrapper but its
-    /// drop. The wrapper is dropped only once its launches are done.
+    /// drop. The wrapper is dropped only once its work is done, that of this call included.
     unsafe fn adopt_stream(&self, raw: usize) -> Result<Box<dyn Stream>>;
 
     /// An event that publishes writes to the host and the network card, and can be recorded again.
@@ -125,6 +125,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Executable>>;
 
     fn compile_user(&self, kernel: &UserKernel) -> Result<Arc<dyn Executable>>;
+
+    /// Makes this the thread's current device. Dropping what it returns, if anything, brings back the one before.
+    fn select(&self) -> Result<Option<Box<dyn Any>>> {
+        Ok(None)
+    }
 
     /// Tells the device that the host is about to touch memory. A simulated device checks the order.
     fn host_touches(&self, _touch: Touch, _origin: Origin) -> Result<()> {

@@ -15,8 +15,13 @@ impl Context {
     /// The stream belongs to this device's primary context, and outlives all those clones.
     pub unsafe fn adopt_stream(&self, stream: *mut c_void) -> Result<Queue> {
         let lane = match self.queue().device().accelerator() {
-            // SAFETY: the caller's promise.
-            Some(own) => Some(own.lanes.insert(unsafe { own.backend.adopt_stream(stream as usize)? })),
+            Some(own) => {
+                // SAFETY: the caller's promise.
+                let lane = own.lanes.insert(unsafe { own.backend.adopt_stream(stream as usize)? });
+                // Adopting may queue work, which the queue's drop must wait for too.
+                own.lanes.stamp_foreign(&lane);
+                Some(lane)
+            }
             None => None,
         };
         Ok(Queue::new(self.queue().shared().clone(), lane, Tenure::Adopted))

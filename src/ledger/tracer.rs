@@ -94,6 +94,16 @@ impl Tracer {
         Ok(Trace::new(device, log.spans, log.left_out))
     }
 
+    /// Reads the times of a drained lane now: HIP cannot tell them once the stream is destroyed.
+    pub fn leave_lane(&self, lane: usize) {
+        if let Some(log) = &mut *self.log.lock() {
+            let others;
+            (log.in_flight, others) = log.in_flight.drain(..).partition(|(span, _)| span.lane == lane);
+            log.read_times(|event| event.wait().map(|()| true));
+            log.in_flight = others;
+        }
+    }
+
     /// Opens a span on this thread, and one around what goes into the stream at `place` meanwhile.
     #[inline]
     pub fn work<'a>(&'a self, origin: Origin, place: Option<Place<'a>>, bytes: usize) -> Option<Box<Open<'a>>> {

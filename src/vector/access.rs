@@ -46,7 +46,8 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     /// Lends the device address of the entries, for reading by work that `work` puts on `queue`'s stream.
     ///
     /// The queue waits for the entries' last writer; the host does not. Later writers wait for that work.
-    /// The address is null if there are no entries, and must not be used after that work.
+    /// The address is null if there are no entries, and must not be used after that work. During the call, the
+    /// queue's GPU is the thread's current one.
     #[track_caller]
     pub fn with_device<R>(&self, queue: &Queue, work: impl FnOnce(*const T) -> R) -> Result<R> {
         self.lend_device(queue, Mode::Read, Origin::here("device view"), |at| work(at.cast_const()))

@@ -57,13 +57,18 @@ impl Mock {
     /// One of the mock's counters, such as `device_syncs` or `copied_bytes`.
     #[allow(unsafe_code)]
     pub fn count(&self, counter: &str) -> u64 {
-        let name = if self.is_cuda() { "libcuda.so" } else { "libamdhip64.so.6" };
         let counter = CString::new(counter).unwrap();
-        // SAFETY: the library is the mock, and this is its function's signature.
-        unsafe {
-            let library = libloading::Library::new(name).unwrap();
-            library.get::<unsafe extern "C" fn(*const c_char) -> u64>("mock_count").unwrap()(counter.as_ptr())
-        }
+        // SAFETY: this is the function's signature.
+        unsafe { self.function::<extern "C" fn(*const c_char) -> u64>("mock_count")(counter.as_ptr()) }
+    }
+
+    /// # Safety
+    /// `F` is the type of that function of the runtime, which is loaded.
+    #[allow(unsafe_code)]
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> F {
+        let file = if self.is_cuda() { "libcuda.so" } else { "libamdhip64.so.6" };
+        // SAFETY: the caller's promise.
+        unsafe { *libloading::Library::new(file).unwrap().get::<F>(name).unwrap() }
     }
 }
 

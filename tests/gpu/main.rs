@@ -1,5 +1,7 @@
 //! The public API on the real GPU back end, over the mock libraries in `mock/`.
 
+#[allow(unsafe_code)]
+mod callers;
 mod harness;
 #[cfg(feature = "hip-sys")]
 #[allow(unsafe_code)]

@@ -65,6 +65,13 @@ enum Flavour {
     HipRtc(u32, u32),
 }
 
+/// The variables from which hipRTC takes further options.
+const ADDED_OPTIONS: [&str; 2] = ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"];
+
+fn has_includes(source: &str) -> bool {
+    source.split('#').skip(1).any(|directive| directive.trim_start().starts_with("include"))
+}
+
 /// The names of a CUDA toolkit library, newest first, that the installed driver can run.
 pub(super) fn toolkit_names(stem: &str) -> Vec<String> {
     let newest = Driver::load(Vendor::Cuda).map_or(13, |driver| driver.version()[0]);
@@ -119,7 +126,9 @@ impl Compiler {
         let (target, fixed, exact): (_, &[&str], _) = match self.flavour {
             Flavour::Nvrtc(ref nvrtc) => {
                 let wanted: c_int = architecture.trim_start_matches("sm_").parse().map_err(|_| unknown())?;
-                let best = nvrtc.known.iter().copied().filter(|&known| known <= wanted).max().ok_or_else(unknown)?;
+                let too_old =
+                    || unavailable(format!("{}: point CUDA_HOME at CUDA 12, which reaches back to sm_50", unknown()));
+                let best = nvrtc.known.iter().copied().filter(|&known| known <= wanted).max().ok_or_else(too_old)?;
                 // The driver finishes PTX for a device that is newer than the compiler.
                 if best != wanted {
                     fetch = nvrtc.ptx;
@@ -151,7 +160,13 @@ impl Compiler {
     /// The code for a module, from `cache` if it is there.
     pub fn build(&self, source: &str, architecture: &str, mode: Contraction, cache: &DiskCache) -> Result<Vec<u8>> {
         let (options, fetch) = self.plan(architecture, mode)?;
-        cache.get_or_make(&[&self.name, &options.join(" "), source], || self.compile(source, &options, fetch))
+        let compile = || self.compile(source, &options, fetch);
+        // No key could tell that a header has changed.
+        if has_includes(source) {
+            return compile();
+        }
+        let added = ADDED_OPTIONS.map(|name| std::env::var(name).unwrap_or_default()).join("\n");
+        cache.get_or_make(&[&self.name, &options.join(" "), &added, source], compile)
     }
 
     fn compile(&self, source: &str, options: &[String], code: (GetSize, GetBytes)) -> Result<Vec<u8>> {

@@ -54,6 +54,13 @@ pub(super) struct Entered {
     restore: Option<usize>,
 }
 
+impl Entered {
+    /// Whether the thread had another selection.
+    pub fn restores(&self) -> bool {
+        self.restore.is_some()
+    }
+}
+
 impl Drop for Entered {
     #[inline]
     fn drop(&mut self) {

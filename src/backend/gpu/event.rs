@@ -3,6 +3,7 @@
 use std::{any::Any, ptr, sync::Arc};
 
 use super::{
+    Vendor,
     device::Device,
     driver::{EventObject, Handle},
 };
@@ -40,6 +41,10 @@ impl Event for GpuEvent {
 
     fn wait(&self) -> Result<()> {
         let entered = self.device.enter()?;
+        // HIP locks an event for the length of a wait, which would hold up other threads' launches and polls.
+        while entered.driver.vendor() == Vendor::Hip && !self.is_done()? {
+            std::thread::yield_now();
+        }
         // SAFETY: `self` owns the event.
         self.device.check(unsafe { entered.driver.await_event(self.raw.0) }, "waiting for an event")
     }

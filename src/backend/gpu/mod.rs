@@ -20,14 +20,14 @@ mod stream;
 mod trail;
 mod workspace;
 
-use std::{ffi::c_int, fmt, sync::Arc};
+use std::{any::Any, ffi::c_int, fmt, sync::Arc};
 
 pub(crate) use self::ranges::Ranges;
 use self::{
     bind::{text, unavailable},
     blas::BlasLibrary,
     compiler::Compiler,
-    device::Device,
+    device::{Device, Entered},
     driver::{Driver, Properties, SUCCESS},
     event::GpuEvent,
     program::Program,
@@ -182,8 +182,12 @@ impl Backend for Gpu {
         Ok(Arc::new(Program::users(&self.device, kernel)?))
     }
 
+    fn select(&self) -> Result<Option<Box<dyn Any>>> {
+        Ok(Some(self.device.enter()?).filter(Entered::restores).map(|entered| Box::new(entered) as _))
+    }
+
     fn reaches(&self, other: &dyn Backend) -> Result<bool> {
-        let other = (other as &dyn std::any::Any).downcast_ref::<Self>();
+        let other = (other as &dyn Any).downcast_ref::<Self>();
         other.map_or(Ok(false), |other| self.device.reaches(&other.device))
     }
 

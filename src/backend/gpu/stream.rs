@@ -250,8 +250,7 @@ impl Stream for GpuStream {
     }
 
     fn foreign_work(&self, _touch: Touch, origin: Origin) -> Result<()> {
-        // The caller's own kernel needs a device selected, if the thread has none, and may be what faults.
-        let _entered = self.raw.device.enter()?;
+        // The caller's own kernel may be what faults.
         // SAFETY: this counts as queueing work, which callers never do from two threads at once.
         unsafe { self.trail.note(origin) };
         Ok(())
@@ -301,9 +300,10 @@ impl Drop for GpuStream {
     fn drop(&mut self) {
         let device = &self.raw.device;
         if let Ok(entered) = device.enter_to_clean_up() {
-            let busy = self.raw.owned.then_some(self.raw.handle.0);
-            // SAFETY: the workspace is taken once. A caller's stream may be gone, but then its work is done.
-            unsafe { ManuallyDrop::take(&mut self.workspace).retire(device, &entered, busy) };
+            // SAFETY: the workspace is taken once.
+            let workspace = unsafe { ManuallyDrop::take(&mut self.workspace) };
+            // A caller's stream has been drained. Ours go only with their context.
+            workspace.retire(device, &entered, !self.raw.owned);
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{
     blas::Session,
     codegen::SCRATCH_BYTES,
     device::{Device, Entered},
-    driver::{EventObject, Handle, SUCCESS, StreamObject},
+    driver::StreamObject,
 };
 use crate::{
     Result,
@@ -16,8 +16,8 @@ use crate::{
 pub(super) struct Workspace {
     pub scratch: Address,
     pub blas: OnceLock<Session>,
-    /// Marks the last work of the stream that had it.
-    retired: Handle<EventObject>,
+    /// The work of the stream that had it is done. An event could not tell: HIP reads its stream, even if destroyed.
+    idle: bool,
 }
 
 impl Workspace {
@@ -29,18 +29,11 @@ impl Workspace {
         let (_entered, driver) = (device.enter()?, device.driver);
         let idle = {
             let mut spare = device.spare.lock();
-            // SAFETY: a workspace owns its event.
-            let found = spare.iter().position(|spare| unsafe { driver.query_event(spare.retired.0) } == SUCCESS);
-            found.map(|index| spare.swap_remove(index))
+            spare.iter().position(|spare| spare.idle).map(|index| spare.swap_remove(index))
         };
         let workspace = idle.map_or_else(|| Self::new(device), Ok)?;
         // SAFETY: the scratch has this size, and no other work uses it.
-        let code = unsafe {
-            match driver.set_words(workspace.scratch as _, 0, SCRATCH_BYTES / 4, stream) {
-                SUCCESS => driver.record_event(workspace.retired.0, stream),
-                failure => failure,
-            }
-        };
+        let code = unsafe { driver.set_words(workspace.scratch as _, 0, SCRATCH_BYTES / 4, stream) };
         if let Err(error) = device.check(code, "preparing a stream") {
             device.spare.lock().push(workspace);
             return Err(error);
@@ -49,27 +42,14 @@ impl Workspace {
     }
 
     fn new(device: &Device) -> Result<Self> {
-        let (driver, mut event) = (device.driver, ptr::null_mut());
-        // SAFETY: `event` outlives the call.
-        device.check(unsafe { driver.create_event(&mut event, driver.event_flags(false)) }, "making an event")?;
-        // SAFETY: nothing else knows the event.
-        let abandon = |_: &_| _ = unsafe { driver.destroy_event(event) };
-        let scratch = device.allocate(Memory::Device, SCRATCH_BYTES).inspect_err(abandon)?;
-        Ok(Self { scratch, blas: OnceLock::new(), retired: Handle(event) })
+        Ok(Self { scratch: device.allocate(Memory::Device, SCRATCH_BYTES)?, blas: OnceLock::new(), idle: true })
     }
 
-    /// Leaves the workspace for a later stream, without waiting for its work.
-    ///
-    /// # Safety
-    /// `busy` is the live stream that took it, unless all launches there are done.
-    pub unsafe fn retire(self, device: &Device, entered: &Entered, busy: Option<*mut StreamObject>) {
-        // SAFETY: the caller vouches for the stream, and the handle queues nothing on the null stream.
-        unsafe {
-            busy.map(|stream| entered.driver.record_event(self.retired.0, stream));
-            // BLAS would use the stream again when it closes.
-            self.blas.get().map(|session| session.attach(ptr::null_mut()));
-        }
-        device.spare.lock().push(self);
+    /// Keeps the workspace until the device closes, and for a later stream if it is `idle`. The device is entered.
+    pub fn retire(self, device: &Device, _: &Entered, idle: bool) {
+        // SAFETY: the handle queues nothing on the null stream. BLAS would use the old one again when it closes.
+        self.blas.get().map(|session| unsafe { session.attach(ptr::null_mut()) });
+        device.spare.lock().push(Self { idle, ..self });
     }
 
     /// Waits for the whole device.
@@ -77,10 +57,9 @@ impl Workspace {
     /// # Safety
     /// The workspace belongs to the entered device.
     pub unsafe fn free(self, entered: &Entered) {
-        // SAFETY: the workspace owns all three, and the first call waits for the work that uses them.
+        // SAFETY: the workspace owns both, and the first call waits for the work that uses them.
         unsafe {
             entered.driver.free(self.scratch as _);
-            entered.driver.destroy_event(self.retired.0);
             self.blas.into_inner().into_iter().for_each(|session| session.close());
         }
     }

@@ -140,9 +140,13 @@ impl Lanes {
 
     /// Takes back a lane. A caller's stream, which has no `priority` and may be destroyed next, is drained.
     pub fn close(&self, lane: &Lane, priority: Option<i32>, origin: Origin) {
-        if priority.is_some() || ledger::expected(|| self.wait(&[lane.tail()].into_iter().collect(), origin)).is_ok() {
-            self.table.write().idle.push((lane.id, priority));
+        if priority.is_none() {
+            if ledger::expected(|| self.wait(&[lane.tail()].into_iter().collect(), origin)).is_err() {
+                return;
+            }
+            self.book.tracer.leave_lane(lane.id);
         }
+        self.table.write().idle.push((lane.id, priority));
     }
 
     /// A lane for a copy that follows `waits`, on which no earlier copy still waits for anything else.

@@ -122,6 +122,7 @@ impl Device {
         work: impl FnOnce() -> R,
     ) -> Result<R> {
         let (Some(own), Some(lane)) = (self.accelerator(), lane) else { return Ok(work()) };
+        let _selected = own.backend.select()?;
         own.lanes.issue(lane, &conflicts(lane, uses), f64::INFINITY, origin, |stream| {
             touches.iter().filter(|touch| touch.bytes > 0).try_for_each(|touch| stream.foreign_work(*touch, origin))
         })?;

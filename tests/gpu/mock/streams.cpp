@@ -144,7 +144,13 @@ API hipStreamWaitEvent(Stream* stream, Event* event, unsigned) {
     return push(stream, [other = event->stream, mark = event->mark] { other->run_until(mark); });
 }
 
+// HIP looks at the stream on which an event was recorded.
+static void expect_live_stream(const Event* event) {
+    if (event->stream && event->stream->destroyed) broken_rule("an event was asked after its stream was destroyed");
+}
+
 API hipEventSynchronize(Event* event) {
+    expect_live_stream(event);
     LOCKED;
     if (event->stream) event->stream->run_until(event->mark);
     return fault;
@@ -154,6 +160,7 @@ static bool is_done(const Event* event) { return !event->stream || event->stream
 
 // Gives in only to a caller that keeps asking.
 API hipEventQuery(Event* event) {
+    expect_live_stream(event);
     LOCKED;
     if (++event->queries > 2) return hipEventSynchronize(event);
     return fault ? fault : is_done(event) ? SUCCESS : NOT_READY;

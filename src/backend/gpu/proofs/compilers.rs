@@ -105,6 +105,18 @@ fn a_failure_carries_the_compilers_log() {
 }
 
 #[test]
+fn a_changed_header_is_not_served_from_the_cache() {
+    let (Some(compiler), folder) = (compiler(Vendor::Cuda), tempfile::tempdir().unwrap()) else { return };
+    let (header, cache) = (folder.path().join("k.h"), DiskCache { folder: Some(folder.path().into()) });
+    let source = format!("# include {header:?}\nextern \"C\" __global__ void f(int* x) {{ *x = K; }}");
+    let [first, second] = [1, 2].map(|k| {
+        std::fs::write(&header, format!("#define K {k}")).unwrap();
+        compiler.build(&source, "sm_90", Contraction::Default, &cache).unwrap()
+    });
+    assert!(first != second);
+}
+
+#[test]
 fn a_newer_nvidia_device_gets_ptx_without_contraction() {
     let Some(compiler) = compiler(Vendor::Cuda) else { return };
     let source = "extern \"C\" __global__ void f(double* x) { x[0] = x[1] * x[2] + x[3]; }";

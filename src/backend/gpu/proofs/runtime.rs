@@ -71,18 +71,18 @@ fn events_order_streams_and_host_copies() {
 }
 
 #[test]
-fn streams_come_and_go_without_a_device_wide_sync() {
+fn queues_come_and_go_without_a_device_wide_sync() {
     on_mock(&BOTH, &[], |mock| {
-        let rig = Rig::new(mock, Never);
+        let context = crate::Context::open(&vendor(mock).id(1)).unwrap();
         for _ in 0..50 {
-            drop(rig.gpu.stream(-1).unwrap());
+            drop(context.new_queue_with_priority(-1).unwrap());
             // SAFETY: this is the legacy null stream.
-            drop(unsafe { rig.gpu.adopt_stream(1) }.unwrap());
+            drop(unsafe { context.adopt_stream(std::ptr::without_provenance_mut(1)) }.unwrap());
         }
         assert_eq!(mock.count("device_syncs"), 0);
-        // A few of the hundred find every earlier scratch still busy.
-        assert!(mock.count("device_allocations") < 16);
-        drop(rig);
+        // The default queue's scratch, one for ours, and two for the caller's, as each outlasts the next's start.
+        assert_eq!(mock.count("device_allocations"), 4);
+        drop(context);
         assert_eq!(mock.count("frees"), mock.count("device_allocations"));
     });
 }
