@@ -9,7 +9,7 @@ use super::{
     halo::{End, Halo},
 };
 use crate::{
-    Element, Queue, Result, VectorMut, VectorRef,
+    Element, Error, Queue, Result, VectorMut, VectorRef,
     backend::{
         mpi::{Flight, Message},
         runtime::{Buffer, View},
@@ -52,6 +52,8 @@ pub(super) struct Exchange {
     width: usize,
     tag: i32,
     flight: Option<Flight>,
+    /// Why the messages did not arrive, for each of the vectors to hear.
+    failure: Option<Error>,
     /// None where MPI works on the vector itself.
     outgoing: Option<Buffer>,
     incoming: Option<Buffer>,
@@ -88,7 +90,9 @@ impl Exchange {
     ) -> Result<Self> {
         let ([from, to], width, queue) = (halo.ends(direction), sources.len(), sources[0].queue());
         sources.iter().try_for_each(|source| halo.expect(from, *source, origin))?;
-        let in_place = width == 1 && halo.route != Route::Staged;
+        // After a failure MPI may go on using a message's memory, and only ours can be kept for it.
+        let in_place =
+            width == 1 && halo.route != Route::Staged && !sources[0].parts().view.region().storage.is_foreign();
         let buffer = |end: &End, allowed: bool| {
             let needed = !(end.peers.is_empty() || (in_place && allowed && end.runs.is_some()));
             needed.then(|| halo.buffer(width * end.positions.len() * size_of::<T>())).transpose()
@@ -108,7 +112,16 @@ impl Exchange {
                 }
             }
         }
-        Ok(Self { direction, width, tag: halo.ranks.comm().begin()?, flight: None, outgoing, incoming, origin })
+        Ok(Self {
+            direction,
+            width,
+            tag: halo.ranks.comm().begin()?,
+            flight: None,
+            failure: None,
+            outgoing,
+            incoming,
+            origin,
+        })
     }
 
     /// The receives, then the sends, with all recorded work run. `target` is needed only going forward.
@@ -177,10 +190,10 @@ impl Exchange {
         if !to.peers.is_empty() || halo.ranks.size() > 1 {
             record::interrupt(&queue, &[], Cut::Host, self.origin)?;
         }
-        self.flight
-            .take()
-            .map_or(Ok(()), Flight::finish)
-            .inspect_err(|_| (self.outgoing, self.incoming) = (None, None))?;
+        if let Some(Err(error)) = self.flight.take().map(Flight::finish) {
+            (self.outgoing, self.incoming, self.failure) = (None, None, Some(error));
+        }
+        self.failure.clone().map_or(Ok(()), Err)?;
         let Some(buffer) = &mut self.incoming else { return Ok(()) };
         ledger::expected(|| buffer.view().prefetch(Side::Device, queue.lane(), self.origin))?;
         let message = VectorMut::over(buffer.view_mut(), &queue).into_ref();

@@ -1,6 +1,6 @@
 //! A communicator with each rank's device.
 
-use std::{env, fmt, ops::Range, sync::Arc};
+use std::{env, fmt, ops::Range, sync::Arc, thread};
 
 use bytemuck::Pod;
 use mpi::traits::Communicator;
@@ -25,13 +25,17 @@ fn launched_on_node() -> Option<usize> {
     NAMES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
-/// Selects the GPU that [`Ranks::open`] will take with these options, and holds it until the process ends.
+/// Selects, on this thread, the GPU that [`Ranks::open`] will take with these options, and holds it until the process ends.
 ///
 /// Call it before `MPI_Init`: a GPU-aware MPI may bind to the GPU that is selected then, and Open MPI turns its
 /// transport between a node's GPUs off if there is none. A failure is left for `Ranks::open` to report.
 pub fn select_device(options: &ContextBuilder) {
     let opened = options.clone().sharing_a_node(launched_on_node().unwrap_or_default(), 1).open();
-    std::mem::forget(opened.ok().filter(|context| context.placement() != crate::Placement::HostOnly));
+    let Ok(context) = opened else { return };
+    if let Some(own) = context.queue().device().accelerator() {
+        std::mem::forget(own.backend.select());
+        std::mem::forget(context);
+    }
 }
 
 /// The ranks of a communicator, each with its [`Context`].
@@ -53,12 +57,20 @@ impl Ranks {
 
     /// Collective. Opens a context on each rank. Unless `options` name a device's number, the ranks of a node
     /// take its GPUs in turn; unless they give a number of threads, the ranks share the node's cores.
+    ///
+    /// Matrices and multigrid are set up on rayon's global pool. Where ranks could run on each other's cores, this
+    /// gives that pool the rank's share, unless it has started or `RAYON_NUM_THREADS` is set.
     pub fn open(communicator: &(impl Communicator + ?Sized), options: ContextBuilder) -> Result<Self> {
         Self::open_on(Comm::new(communicator)?, Ok(options))
     }
 
     pub(crate) fn open_on(comm: Arc<Comm>, options: Result<ContextBuilder>) -> Result<Self> {
         let (rank_on_node, threads) = (launched_on_node().unwrap_or(comm.node.rank), comm.node.threads);
+        if env::var_os("RAYON_NUM_THREADS").is_none()
+            && thread::available_parallelism().is_ok_and(|all| threads < all.get())
+        {
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+        }
         Self::join(comm, options.and_then(|options| options.sharing_a_node(rank_on_node, threads).open()))
     }
 

@@ -169,6 +169,8 @@ impl<T: Element> DistVector<T> {
     #[track_caller]
     pub fn end(&mut self) -> Result<()> {
         let _attributed = crate::site::Site::caller().attribute();
+        // A thread that cannot stop the messages must not free the ghosts.
+        crate::backend::mpi::expect_callable()?;
         let pending = self.pending.take().ok_or_else(|| Error::invalid("no exchange is in flight for this vector"))?;
         let (owned, ghosts) = self.local.split_at_mut(self.map.owned_len())?;
         let target = if pending.direction == Direction::Forward { ghosts } else { owned };

@@ -24,6 +24,7 @@ use std::cell::RefCell;
 pub(crate) use claims::{Recordings, check_claims};
 pub use plan::Plan;
 use repeat::LoopState;
+pub(crate) use repeat::loop_has_stopped;
 pub use repeat::{Iteration, Looped};
 pub(crate) use sums::gathering;
 use trace::Trace;

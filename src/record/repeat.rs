@@ -184,7 +184,8 @@ fn read_status(status: &Buffer, len: usize, origin: Origin) -> Result<&[f64]> {
     ledger::expected(|| status.view().part(0..len * size_of::<f64>()).host(origin))
 }
 
-fn outer_loop_has_stopped(queue: &Queue, origin: Origin) -> Result<bool> {
+/// Whether this thread is in a loop that the work run so far has stopped. It waits only if that is in doubt.
+pub(crate) fn loop_has_stopped(queue: &Queue, origin: Origin) -> Result<bool> {
     let in_doubt = |recorder: &mut Recorder| {
         recorder.looping.as_ref().filter(|state| state.may_have_stopped).map(LoopState::status)
     };
@@ -213,7 +214,7 @@ impl<'a> Runner<'a> {
         origin: Origin,
     ) -> Result<Looped> {
         interrupt(queue, &[], Cut::Host, origin)?;
-        if outer_loop_has_stopped(queue, origin)? {
+        if loop_has_stopped(queue, origin)? {
             return Ok(Looped { iterations: 0, reason: None, plan: None });
         }
         let status = Arc::new(Buffer::small(queue.device(), status::LEN * size_of::<f64>()));

@@ -113,6 +113,7 @@ impl<'a, T: Element> Solver<'a, T> {
     ) -> Result<Report> {
         let _attributed = Site::caller().attribute();
         self.check(b.len(), x.len())?;
+        x.expect_same_ranks(b, "x and b")?;
         let queue = x.queue().clone();
         let preconditioner = self.preconditioner;
         let Some(null_space) = self.null_space else {

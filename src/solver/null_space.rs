@@ -50,10 +50,13 @@ impl<T: Element> NullSpace<T> {
         Self::new(&[ones.view()])
     }
 
-    /// Takes from `x` its part in the null space, with no wait.
+    /// Takes from `x` its part in the null space, with no wait on one rank.
     #[track_caller]
     pub fn remove(&self, x: &mut VectorBase<T, impl Writable>) -> Result<()> {
-        self.basis.iter().try_for_each(|vector| x.axpy(-x.dot(vector)?, vector))
+        self.basis.iter().try_for_each(|vector| {
+            x.expect_same_ranks(vector, "a vector and the null space")?;
+            x.axpy(-x.dot(vector)?, vector)
+        })
     }
 
     /// Removes twice, as once leaves the rounding of a large part. Returns the norm of what is left, which is

@@ -165,6 +165,13 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         if self.len() == other { Ok(()) } else { Err(length_mismatch(self.len(), other, origin)) }
     }
 
+    /// An error unless the sums of this vector and `other` span the same ranks. `names` says what the two are.
+    pub(crate) fn expect_same_ranks(&self, other: &VectorBase<T, impl Readable>, names: &str) -> Result<()> {
+        let [own, theirs] = [self.parts(), other.parts()].map(|parts| parts.layout.team().map(Team::identity));
+        let differ = || Error::mismatch(format!("{names} are not distributed over the same ranks; use zeros_like"));
+        if own == theirs { Ok(()) } else { Err(differ()) }
+    }
+
     #[inline]
     pub(crate) fn run(&self, code: Code, words: &[Word<'_>], scalars: &[&Value], origin: Origin) -> Result<Results> {
         self.queue().submit(Op { template: code.template(T::DTYPE), words, scalars, origin })

@@ -166,7 +166,9 @@ impl<'a, T: Element> Columns<'a, T> {
         }
         let sums = crate::ledger::expected(|| out.host_mut())?;
         let totals = self.layout.fold_numbers(Fold::Sum, &sums.iter().map(|sum| sum.widen()).collect::<Vec<_>>())?;
-        sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
+        if !crate::record::loop_has_stopped(x.queue(), origin)? {
+            sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
+        }
         crate::ledger::expected(|| out.prefetch_device().map(drop))
     }
 

@@ -27,7 +27,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         Ok(Scalar::new(self.parts().layout.reduce(self.queue(), op)?.swap_remove(0)))
     }
 
-    /// The sum of `self[i] * y[i]`.
+    /// The sum of `self[i] * y[i]`, over the ranks that `self` spans.
     #[track_caller]
     #[inline]
     pub fn dot(&self, y: &VectorBase<T, impl Readable>) -> Result<Scalar<T>> {

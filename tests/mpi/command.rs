@@ -60,6 +60,7 @@ fn a_failure_is_told_once_with_its_status() {
         (&["solve", &hole], 2, "a zero diagonal entry in row 3"),
         (&["solve", "--size", "4", "--max-iters", "1"], 1, "cg did not converge"),
         (&["solve", "--frobnicate"], 2, "unexpected argument"),
+        (&["bench", "halo", "--sizes", "3", "--trace", "/no/such/folder.json"], 2, "no such directory"),
         (&["selftest"], 2, "selftest runs on one rank, not 3"),
     ] {
         let Some(output) = mpirun(3, AMBIVEC, &[arguments, &["--device", "cpu"]].concat()) else { return };

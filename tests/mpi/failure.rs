@@ -42,6 +42,24 @@ fn one_rank_fails() {
     let early = if odd { Err(Error::new(ErrorKind::Io, "no such file")) } else { chain(&ranks).map(drop) };
     assert_fails(ranks.agree(early), ErrorKind::Io, "rank 1: no such file");
 
+    let ranks = launch::open("cpu", false);
+    let a = chain(&ranks).unwrap();
+    let (b, mut serial) = (a.zeros().unwrap(), ranks.context().zeros(1000).unwrap());
+    assert_fails(Solver::new(Method::Cg).solve(&a, &b, &mut serial), Mismatch, "x and b are not distributed");
+
+    // Each vector of a failed exchange hears of it.
+    let map = IndexMap::new(&ranks, 1, &[1]).unwrap();
+    let [mut x, mut y] = [(); 2].map(|()| DistVector::<f64>::zeros(&map).unwrap());
+    let ended = match odd {
+        true => Err(Error::new(ErrorKind::Io, "gone")),
+        false => {
+            DistVector::begin_forward_all(&mut [&mut x, &mut y]).unwrap();
+            assert_fails(x.end(), ErrorKind::Mpi, "another rank");
+            Err::<(), _>(y.end().unwrap_err())
+        }
+    };
+    assert_fails(ranks.agree(ended), ErrorKind::Io, "rank 1: gone");
+
     // In the midst of a solve, while the others wait for its messages.
     let ranks = launch::open("cpu", false);
     let (a, calls) = (chain(&ranks).unwrap(), std::cell::Cell::new(0));
@@ -63,6 +81,9 @@ fn objects_outlive_mpi() {
     let mut x = DistVector::<f64>::zeros(&IndexMap::new(&ranks, 1, &[0, 1]).unwrap()).unwrap();
     let elsewhere = std::thread::scope(|scope| scope.spawn(|| ranks.agree(Ok(()))).join().unwrap());
     assert_fails(elsewhere, ErrorKind::Mpi, "main thread");
+    x.begin_forward().unwrap();
+    assert_fails(std::thread::scope(|scope| scope.spawn(|| x.end()).join().unwrap()), ErrorKind::Mpi, "main thread");
+    assert!(x.ghosts().is_err() && x.end().is_ok());
     drop(universe);
     assert_fails(x.forward(), ErrorKind::Mpi, "finalized");
     assert_fails(IndexMap::new(&ranks, 1, &[]), ErrorKind::Mpi, "finalized");

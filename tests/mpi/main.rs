@@ -37,6 +37,7 @@ fn two_ranks_wait_for_just_what_they_need() {
         exchange::views_are_refused_in_flight(&ranks);
         exchange::own_calls_take_views(&ranks, &universe.world());
         exchange::a_stopped_loop_leaves_ghosts_alone(&ranks);
+        sums::a_stopped_loop_projects_nothing(&ranks);
         sums::one_rank_may_read_alone(&ranks);
         solve::cg_waits_as_seldom_as_it_can(&ranks);
     }

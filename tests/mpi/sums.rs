@@ -45,3 +45,14 @@ pub fn one_rank_may_read_alone(ranks: &Ranks) {
     }
     assert_eq!(x.min().unwrap().get().unwrap(), 1.0);
 }
+
+pub fn a_stopped_loop_projects_nothing(ranks: &Ranks) {
+    let (context, mut w) = (ranks.context(), IndexMap::new(ranks, 2, &[]).unwrap().zeros::<f64>().unwrap());
+    w.fill(1.0).unwrap();
+    let (basis, mut h) = (ambivec::MultiVector::zeros_like(&w, 1).unwrap(), context.vector_from(&[3.0]).unwrap());
+    let looped = context.queue().repeat(1, |iteration| {
+        iteration.stop_if(1.0, 0)?;
+        basis.columns(..)?.project(&w, &mut h)
+    });
+    assert_eq!((looped.unwrap().reason, h.host().unwrap()[0]), (Some(0), 3.0));
+}

@@ -18,7 +18,7 @@ use std::{
 use mpi::ffi;
 
 use super::{
-    Comm, check, enter, failure, made,
+    Comm, check, enter, expect_callable, failure, made,
     operation::{Kind, Operation},
 };
 use crate::{Error, ErrorKind, Result};
@@ -45,7 +45,11 @@ impl Comm {
             ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, ALARM, self.control, found, ffi::RSMPI_STATUS_IGNORE)
         };
         // SAFETY: the call sets its flag.
-        if unsafe { made("MPI_Iprobe", probe)? } == 0 { Ok(()) } else { Err(failure("another rank has failed")) }
+        if unsafe { made("MPI_Iprobe", probe)? } == 0 {
+            return Ok(());
+        }
+        self.alarmed.store(true, Relaxed);
+        Err(failure("another rank has failed"))
     }
 
     fn raise_alarm(&self) -> Result<()> {
@@ -90,11 +94,12 @@ impl Comm {
         if let Some(error) = own.filter(|error| error.agreed_by() == Some(identity)) {
             return Err(error.clone());
         }
-        drop(enter()?);
+        expect_callable()?;
         // SAFETY: predefined operators are constants.
         let (least, sum) = unsafe { (ffi::RSMPI_MIN, ffi::RSMPI_SUM) };
         // An error that an alarm caused comes after all others.
-        let place = own.map_or(i64::MAX, |_| (usize::from(self.is_broken()) * self.size + self.rank) as i64);
+        let is_echo = self.alarmed.load(Relaxed);
+        let place = own.map_or(i64::MAX, |_| (usize::from(is_echo) * self.size + self.rank) as i64);
         let (begun, mut alarmed) = (i64::from(self.begun.load(Relaxed)), false);
         let [first, fewest, most] = self.poll_all([place, begun, -begun], least, |waited| {
             if own.is_some() && waited > PATIENCE && !std::mem::replace(&mut alarmed, true) {
@@ -105,7 +110,7 @@ impl Comm {
         if first == i64::MAX {
             return Ok(());
         }
-        let counts = [own.is_some() && !self.is_broken(), alarmed, self.is_broken()].map(i64::from);
+        let counts = [own.is_some() && !is_echo, alarmed, self.is_broken()].map(i64::from);
         let [failed, alarms, broken] = self.poll_all(counts, sum, |_| Ok(()))?;
         if broken > 0 || fewest != -most {
             self.broken.store(true, Release);

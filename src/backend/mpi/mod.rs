@@ -42,6 +42,8 @@ pub(crate) struct Comm {
     begun: AtomicU32,
     /// Some operation was left unfinished, so later ones could match the wrong messages.
     broken: AtomicBool,
+    /// A wait has ended because another rank failed.
+    alarmed: AtomicBool,
     merging: collective::Merging,
 }
 
@@ -49,6 +51,11 @@ pub(crate) struct Comm {
 unsafe impl Send for Comm {}
 // SAFETY: as above.
 unsafe impl Sync for Comm {}
+
+/// An error unless MPI is running, and this thread may call it.
+pub(crate) fn expect_callable() -> Result<()> {
+    enter().map(drop)
+}
 
 fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Mpi, message)
@@ -116,6 +123,7 @@ impl Comm {
                 node: machine::Node::of(data)?,
                 begun: AtomicU32::new(0),
                 broken: AtomicBool::new(false),
+                alarmed: AtomicBool::new(false),
                 merging: collective::Merging::new()?,
             }))
         }
@@ -123,7 +131,7 @@ impl Comm {
 
     /// Counts an operation, and returns a tag that keeps its messages apart from those of others in flight.
     pub fn begin(&self) -> Result<c_int> {
-        drop(enter()?);
+        expect_callable()?;
         if self.is_broken() {
             return Err(failure("these ranks cannot communicate any more, as a failure left a transfer unfinished"));
         }

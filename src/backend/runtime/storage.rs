@@ -139,6 +139,12 @@ impl Storage {
         }
     }
 
+    /// Whether a side's memory is a caller's.
+    #[cfg(feature = "mpi")]
+    pub fn is_foreign(&self) -> bool {
+        self.foreign.is_some()
+    }
+
     /// Keeps a caller's memory from going back. A recording launches with no borrow, so without this another
     /// thread could drop the vector under it.
     pub fn pin(&self) -> Option<RwLockReadGuard<'_, ()>> {
@@ -342,5 +348,6 @@ pub(super) fn zeroed_words(bytes: usize) -> Result<(Address, Vec<u64>)> {
     const LINE: usize = 64;
     let mut memory = bytemuck::try_zeroed_vec::<u64>((bytes + LINE) / 8 + 1)
         .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("out of host memory: {bytes} bytes wanted")))?;
+    crate::backend::cpu::prefer_huge_pages(&mut memory);
     Ok(((memory.as_mut_ptr() as Address).next_multiple_of(LINE), memory))
 }

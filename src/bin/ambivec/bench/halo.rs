@@ -36,10 +36,11 @@ const SAMPLE: f64 = 10_000.0;
 const INTERIOR: usize = 1 << 25;
 
 /// The slowest rank's figure, so that all ranks draw the same conclusion.
-fn slowest(own: f64) -> f64 {
-    let mut all = 0.0;
+fn slowest(ranks: &Ranks, own: f64) -> Result<f64> {
+    // A rank that has failed could not interrupt a plain call of MPI.
+    let mut all = ranks.agree(Ok(0.0))?;
     SimpleCommunicator::world().all_reduce_into(&own, &mut all, SystemOperation::max());
-    all
+    Ok(all)
 }
 
 type Step<'a> = Box<dyn FnMut() -> Result<()> + 'a>;
@@ -53,10 +54,10 @@ fn time<'a>(ranks: &'a Ranks, steps: Vec<Step<'a>>) -> Result<Vec<f64>> {
         run(2)?;
         let start = Instant::now();
         run(2)?;
-        let count = (2.0 * SAMPLE / slowest(start.elapsed().as_secs_f64() * 1e6)).clamp(3.0, 2000.0) as u64;
+        let count = (2.0 * SAMPLE / slowest(ranks, start.elapsed().as_secs_f64() * 1e6)?).clamp(3.0, 2000.0) as u64;
         contenders.push(Box::new(move || run(count)));
     }
-    Ok(race(&mut contenders)?.into_iter().map(slowest).collect())
+    race(&mut contenders)?.into_iter().map(|own| slowest(ranks, own)).collect()
 }
 
 /// Sweeps over a vector, standing in for the elements that need no ghost.
@@ -102,7 +103,8 @@ fn row(ranks: &Ranks, len: usize, interior: &mut Interior) -> Result<Vec<Value>>
     let routes = [Route::InPlace, Route::Staged, Route::Device];
     let forced = routes.map(|route| ranks.with_route(route).ok().filter(|forced| forced.routes() == [route]));
     let is_open = |route: Route| route == Route::Staged || ranks.routes().contains(&route);
-    let shown = routes.map(|route| slowest(f64::from(ranks.rank() == 0 && is_open(route))) > 0.0);
+    let is_shown = |route| slowest(ranks, f64::from(ranks.rank() == 0 && is_open(route))).map(|most| most > 0.0);
+    let shown = routes.into_iter().map(is_shown).collect::<Result<Vec<_>>>()?;
     let (chosen, mut maps) = (IndexMap::new(ranks, 2 * len, &wanted)?, Vec::new());
     for (index, forced) in forced.iter().enumerate().filter(|(index, _)| shown[*index]) {
         let taken =
@@ -120,6 +122,8 @@ fn row(ranks: &Ranks, len: usize, interior: &mut Interior) -> Result<Vec<Value>>
     let interior = std::cell::RefCell::new(interior);
     let every_second = &IndexSet::new(context, &(0..len).map(|k| 2 * k).collect::<Vec<_>>(), 2 * len)?;
     let (mut packed, mut by_hand, mut ours) = (context.zeros(len)?, context.zeros(len)?, context.zeros::<f64>(len)?);
+    // Memory must run out here, if at all, and not while the others are in the plain exchange.
+    [&mut packed, &mut by_hand].into_iter().try_for_each(|vector| vector.fill(0.0))?;
     let same_route = ranks.with_route(chosen.route())?;
     let [to, from] = [previous, next].map(|rank| world.process_at_rank(rank as i32));
     let steps: Vec<Step<'_>> = vec![
@@ -142,7 +146,7 @@ fn row(ranks: &Ranks, len: usize, interior: &mut Interior) -> Result<Vec<Value>>
 
     let mut bare = bare.into_iter();
     let mut cells = vec![len.into()];
-    cells.extend(shown.map(|shown| figure(shown.then(|| bare.next()).flatten())));
+    cells.extend(shown.iter().map(|shown| figure(shown.then(|| bare.next()).flatten())));
     cells.push(chosen.route().to_string().into());
     cells.extend([exchange / best, steps[0], steps[1], steps[2], steps[1] / steps[2]].map(figure));
     Ok(cells)
