@@ -19,6 +19,7 @@ use std::{num::NonZero, ops::Range, ptr, slice, sync::LazyLock, thread};
 
 pub(crate) use launch::Compiled;
 pub(crate) use pages::prefer_huge_pages;
+pub(crate) use prefetch::follows_many_streams;
 use pulp::Arch;
 use team::{MAX_THREADS, Team};
 
@@ -132,20 +133,4 @@ pub(crate) fn parallel_copy(to: &mut [u8], from: &[u8]) {
     let parts = (from.len() / BYTES_PER_THREAD).clamp(1, TEAM.threads());
     let piece = from.len().div_ceil(parts).next_multiple_of(64);
     TEAM.share(parts, to, piece, |part, to| to.copy_from_slice(&from[part * piece..][..to.len()]));
-}
-
-/// Whether a core reads a dozen streams from memory as fast as one. Half a symmetric matrix, diagonal by
-/// diagonal, doubled CG's speed on a Xeon and added a third on Zen 5, but cost Zen 3 a third.
-pub(crate) fn follows_many_streams() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
-        // SAFETY: every x86-64 has this instruction.
-        let [vendor, version] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
-        const ZEN_5: u32 = 0x1a;
-        let family = (version.eax >> 8 & 0xf) + (version.eax >> 20 & 0xff);
-        vendor.ebx.to_le_bytes() == *b"Genu" || (vendor.ebx.to_le_bytes() == *b"Auth" && family >= ZEN_5)
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }

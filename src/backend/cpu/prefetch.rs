@@ -1,5 +1,7 @@
 //! Asks for the arrays of a matrix before the product needs them.
 
+use std::sync::LazyLock;
+
 use crate::ir::sliced::LANES;
 
 const LINE: usize = 64;
@@ -28,11 +30,41 @@ pub(super) enum Prefetch {
     Far,
     /// A few bands ahead along one of many diagonals, each of which is a stream of its own.
     Along,
+    /// The same, but closer and into the L1 cache.
+    Close,
+}
+
+/// How to read many diagonals, on a core that reads a dozen streams from memory as fast as one. Half a symmetric
+/// matrix, diagonal by diagonal, doubled CG's speed on a Xeon and added half on Zen 5, but cost Zen 3 a third.
+static MANY_STREAMS: LazyLock<Option<Prefetch>> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    {
+        const ZEN_5: u32 = 0x1a;
+        #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+        // SAFETY: every x86-64 has this instruction.
+        let [vendor, version] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
+        match (&vendor.ebx.to_le_bytes(), (version.eax >> 8 & 0xf) + (version.eax >> 20 & 0xff)) {
+            (b"Genu", _) => Some(Prefetch::Along),
+            (b"Auth", ZEN_5..) => Some(Prefetch::Close),
+            _ => None,
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+});
+
+/// Whether it pays to store half of a symmetric matrix.
+pub(crate) fn follows_many_streams() -> bool {
+    MANY_STREAMS.is_some()
 }
 
 impl Prefetch {
     pub fn for_bytes(bytes: usize) -> Self {
         if bytes < 16 << 20 { Self::Near } else { Self::Far }
+    }
+
+    pub fn for_diagonals() -> Self {
+        MANY_STREAMS.unwrap_or(Self::Along)
     }
 
     /// To be called for each band, with where it starts.
@@ -46,6 +78,7 @@ impl Prefetch {
         match self {
             Self::Near => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 2048 + line * LINE)),
             Self::Along => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<false>(at + 1024 + line * LINE)),
+            Self::Close => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 512 + line * LINE)),
             Self::Far => {
                 for stream in 0..4 {
                     fetch::<false>(at - offset + REGION + stream * QUARTER + (offset / 4 + stream * STAGGER) % QUARTER);

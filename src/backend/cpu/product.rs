@@ -44,7 +44,7 @@ impl<T: Real> WithSimd for Product<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let prefetch = Prefetch::for_bytes(size_of_val(self.values));
+        let (prefetch, shared) = (Prefetch::for_bytes(size_of_val(self.values)), Prefetch::for_diagonals());
         let mut last = [MaybeUninit::uninit(); LANES];
         for (out, index) in self.out.chunks_mut(LANES).zip(self.first_row / LANES..) {
             let slice = Slice::at(self.pattern, index);
@@ -53,7 +53,11 @@ impl<T: Real> WithSimd for Product<'_, T> {
             unsafe {
                 let values = self.values.as_ptr().add(slice.values);
                 match slice.kind {
-                    DIAGONAL => diagonal(simd, prefetch, &slice, values, self.x, sums),
+                    DIAGONAL => {
+                        // Only a symmetric matrix's bands do not start with the slice's values and follow each other.
+                        let prefetch = if slice.columns.first() == Some(&0) { prefetch } else { shared };
+                        diagonal(simd, prefetch, &slice, values, self.x, sums);
+                    }
                     NARROW => packed::<S, T, u16>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                     _ => packed::<S, T, u32>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                 }
@@ -88,8 +92,9 @@ unsafe fn diagonal<S: Simd, T: Real>(
     let mut sums: Sums<T, S> = [T::splat(simd, T::default()); LANES];
     // An unused lane's value is +0. Times this it adds -0, which changes no sum, not even a zero's sign.
     let neutral = T::splat(simd, T::narrow(-0.0));
-    // Only the bands of a symmetric matrix do not start with the slice's values and follow each other.
-    let prefetch = if slice.columns.first() == Some(&0) { prefetch } else { Prefetch::Along };
+    // The last band meets each entry of `x` first.
+    slice.bands.last().inspect(|[base, _]| Prefetch::Near.band(x.as_ptr().wrapping_add(*base as usize)));
+    Prefetch::Near.band(slice.bands.as_ptr());
     let mut edge = [T::default(); LANES];
     for (&[base, mask], &offset) in slice.bands.iter().zip(slice.columns) {
         let window = match x.get(base as usize..base as usize + LANES) {
