@@ -25,12 +25,13 @@ int main(int argc, char **argv) {
     PetscCallMPI(MPI_Comm_rank(PETSC_COMM_WORLD, &rank));
     PetscCall(PetscViewerBinaryOpen(PETSC_COMM_WORLD, argv[1], FILE_MODE_READ, &file));
     PetscCall(MatCreate(PETSC_COMM_WORLD, &a));
+    /* Converting to sbaij afterwards takes quadratic time on several ranks. */
+    PetscCall(MatSetType(a, argv[3]));
     PetscCall(MatLoad(a, file));
     PetscCall(MatCreateVecs(a, &x, &b));
     PetscCall(VecLoad(b, file));
     PetscCall(VecDuplicate(b, &r));
     PetscCall(MatSetOption(a, MAT_SYMMETRIC, PETSC_TRUE));
-    PetscCall(MatConvert(a, argv[3], MAT_INPLACE_MATRIX, &a));
 
     PetscCall(KSPCreate(PETSC_COMM_WORLD, &cg));
     PetscCall(KSPSetOperators(cg, a, a));

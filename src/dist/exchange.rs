@@ -195,7 +195,9 @@ impl Exchange {
         }
         self.failure.clone().map_or(Ok(()), Err)?;
         let Some(buffer) = &mut self.incoming else { return Ok(()) };
-        ledger::expected(|| buffer.view().prefetch(Side::Device, queue.lane(), self.origin))?;
+        if queue.lane().is_some() {
+            ledger::expected(|| buffer.view().prefetch(Side::Device, queue.lane(), self.origin))?;
+        }
         let message = VectorMut::over(buffer.view_mut(), &queue).into_ref();
         let how = if let Direction::Reverse(how) = self.direction { how } else { Combine::Insert };
         if self.width == 1 {

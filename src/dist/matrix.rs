@@ -13,6 +13,7 @@ use crate::{
     Element, Queue, Readable, Result, SparseMatrix, Vector, VectorBase, VectorMut, VectorRef, Writable,
     site::{Origin, Site},
     solver::Operator,
+    sparse::assemble::out_of_memory,
 };
 
 /// This rank's rows of a square sparse matrix, on its device. It is an [`Operator`] on the owned entries.
@@ -37,7 +38,7 @@ use crate::{
 pub struct DistMatrix<T> {
     partition: Arc<Partition>,
     halo: Halo,
-    /// All rows, with the boundary rows empty.
+    /// All rows, of which the boundary ones are overwritten.
     interior: SparseMatrix<T>,
     boundary: Option<Boundary<T>>,
     diagonal: Vec<T>,
@@ -55,6 +56,39 @@ struct Boundary<T> {
     scratch: Mutex<[Vector<T>; 2]>,
 }
 
+/// Where each list starts, and all their items.
+fn listed(lists: impl Iterator<Item = impl ExactSizeIterator<Item = u32>> + Clone) -> Result<(Vec<usize>, Vec<u32>)> {
+    let (mut starts, mut items) = (vec![0], Vec::new());
+    items.try_reserve_exact(lists.clone().map(|list| list.len()).sum()).map_err(out_of_memory)?;
+    for list in lists {
+        items.extend(list);
+        starts.push(items.len());
+    }
+    Ok((starts, items))
+}
+
+/// A matrix that is right in all rows but those of `boundary`, which are ascending.
+fn interior<T: Element>(csr: &DistCsr<T>, boundary: &[usize]) -> Result<SparseMatrix<T>> {
+    /// Multiplying this many rows twice costs less than half storage saves.
+    const MOST_REPEATED: f64 = 0.3;
+    let (context, own) = (csr.partition.ranks.context(), csr.own_columns());
+    let in_block = |row: usize| {
+        let (columns, values) = csr.local.row_slices(row);
+        let [start, end] = [own.start, own.end].map(|bound| columns.partition_point(|at| (*at as usize) < bound));
+        (&columns[start..end], &values[start..end])
+    };
+    let (starts, columns) = listed((0..own.len()).map(|row| in_block(row).0.iter().map(|at| at - own.start as u32)))?;
+    let block = |row: usize| (&columns[starts[row]..starts[row + 1]], in_block(row).1);
+    // Only the whole diagonal block can be symmetric.
+    if boundary.len() as f64 <= MOST_REPEATED * own.len() as f64
+        && let Some(half) = SparseMatrix::halved(context, own.len(), &block)?
+    {
+        return Ok(half);
+    }
+    let inner = |row: usize| if boundary.binary_search(&row).is_ok() { Default::default() } else { block(row) };
+    SparseMatrix::from_rows(context, own.len(), own.len(), &inner)
+}
+
 /// The interior rows, and the boundary rows if there are any.
 fn split<T: Element>(csr: &DistCsr<T>) -> Result<(SparseMatrix<T>, Option<Boundary<T>>)> {
     let (context, local, own) = (csr.partition.ranks.context(), &csr.local, csr.own_columns());
@@ -66,25 +100,16 @@ fn split<T: Element>(csr: &DistCsr<T>) -> Result<(SparseMatrix<T>, Option<Bounda
     named.sort_unstable();
     named.dedup();
 
-    let (mut starts, mut renumbered) = (vec![0], Vec::new());
-    renumbered.try_reserve_exact(local.nonzeros()).map_err(crate::sparse::assemble::out_of_memory)?;
-    for row in 0..own.len() {
-        let columns = columns_of(row).iter();
-        match is_interior(row) {
-            true => renumbered.extend(columns.map(|column| column - own.start as u32)),
-            false => renumbered.extend(columns.map(|column| named.partition_point(|other| other < column) as u32)),
-        }
-        starts.push(renumbered.len());
-    }
-    let entries = |row: usize| (&renumbered[starts[row]..starts[row + 1]], local.row_slices(row).1);
-    let interior_entries = |row: usize| if is_interior(row) { entries(row) } else { Default::default() };
-    let interior = SparseMatrix::from_rows(context, own.len(), own.len(), &interior_entries)?;
+    let interior = interior(csr, &rows)?;
     if rows.is_empty() {
         return Ok((interior, None));
     }
     let near: Vec<usize> = named.iter().filter(|column| is_own(column)).map(|c| *c as usize - own.start).collect();
+    let place = |column: &u32| named.partition_point(|other| other < column) as u32;
+    let (starts, places) = listed(rows.iter().map(|row| columns_of(*row).iter().map(place)))?;
+    let entries = |index: usize| (&places[starts[index]..starts[index + 1]], local.row_slices(rows[index]).1);
     let boundary = Boundary {
-        matrix: SparseMatrix::from_rows(context, rows.len(), named.len(), &|index| entries(rows[index]))?,
+        matrix: SparseMatrix::from_rows(context, rows.len(), named.len(), &entries)?,
         rows: Positions::new(context, &rows, own.len())?,
         near: (Positions::new(context, &near, own.len())?, own.start..own.start + near.len()),
         scratch: Mutex::new([context.zeros(named.len())?, context.zeros(rows.len())?]),

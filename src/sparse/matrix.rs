@@ -49,6 +49,10 @@ pub(super) enum Values {
     Refilled,
 }
 
+fn count<T>(rows: usize, row: Rows<'_, '_, T>) -> usize {
+    (0..rows).map(|index| row(index).0.len()).sum()
+}
+
 impl<T: Element> SparseMatrix<T> {
     /// Puts a host matrix on the device.
     #[track_caller]
@@ -59,8 +63,13 @@ impl<T: Element> SparseMatrix<T> {
     #[track_caller]
     pub(super) fn from_host(context: &Context, matrix: &CsrMatrix<T>, values: Values) -> Result<Self> {
         let diagonal_entry = |row: usize| matrix.entry(row, row);
-        let built = Self::build(context, matrix.rows(), matrix.columns(), &|row| matrix.row_slices(row), values)?;
-        Ok(Self { diagonal: (0..matrix.rows().min(matrix.columns())).map(diagonal_entry).collect(), ..built })
+        let (rows, columns, row) = (matrix.rows(), matrix.columns(), &|row| matrix.row_slices(row));
+        let half = if values == Values::Fixed && rows == columns { Self::halved(context, rows, row)? } else { None };
+        let built = match half {
+            Some(half) => half,
+            None => Self::from_rows(context, rows, columns, row)?,
+        };
+        Ok(Self { diagonal: (0..rows.min(columns)).map(diagonal_entry).collect(), ..built })
     }
 
     /// From compressed rows, as for [`CsrMatrix::new`].
@@ -87,30 +96,30 @@ impl<T: Element> SparseMatrix<T> {
         Self::new(context, &CsrMatrix::from_triplets(rows, columns, triplets)?)
     }
 
-    /// A matrix without a diagonal. Every column index must be below `columns`.
-    #[cfg(feature = "mpi")]
+    /// A matrix without a diagonal, stored whole. Every column index must be below `columns`.
     #[track_caller]
     pub(crate) fn from_rows(context: &Context, rows: usize, columns: usize, row: Rows<'_, '_, T>) -> Result<Self> {
-        Self::build(context, rows, columns, row, Values::Fixed)
-    }
-
-    #[track_caller]
-    fn build(context: &Context, rows: usize, columns: usize, row: Rows<'_, '_, T>, values: Values) -> Result<Self> {
-        let nonzeros: usize = (0..rows).map(|index| row(index).0.len()).sum();
+        let nonzeros = count(rows, row);
         let longest = match context.queue().lane() {
             Some(_) if !context.is_reproducible() => (4 * nonzeros / rows.max(1)).clamp(LONG_ROW, LONGEST_ROW),
             _ => LONGEST_ROW,
         };
         let long: Vec<usize> = (0..rows).filter(|&index| row(index).0.len() > longest).collect();
-        let half_pays = context.queue().lane().is_some() || crate::backend::cpu::follows_many_streams();
-        let store = if values == Values::Fixed && rows == columns && half_pays { Stored::sharing } else { Stored::new };
         let _attributed = Site::caller().attribute();
-        let short = store(context.queue(), rows, &|index| {
+        let short = Stored::new(context.queue(), rows, &|index| {
             Some(row(index)).filter(|row| row.0.len() <= longest).unwrap_or_default()
         })?;
         let long =
             if long.is_empty() { None } else { Some(Box::new(LongRows::new(context.queue(), rows, &long, row)?)) };
         Ok(Self { columns, nonzeros, short, long, diagonal: Vec::new(), refilled_diagonal: None })
+    }
+
+    /// As [`from_rows`](Self::from_rows) for a square matrix, if half of it can be stored. Then no row is long.
+    #[track_caller]
+    pub(crate) fn halved(context: &Context, rows: usize, row: Rows<'_, '_, T>) -> Result<Option<Self>> {
+        let Some(short) = Stored::halved(context.queue(), rows, row)? else { return Ok(None) };
+        let nonzeros = count(rows, row);
+        Ok(Some(Self { columns: rows, nonzeros, short, long: None, diagonal: Vec::new(), refilled_diagonal: None }))
     }
 
     /// The number of rows.

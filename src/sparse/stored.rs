@@ -24,12 +24,13 @@ impl<T: Element> Stored<T> {
         Self::encoded(queue, rows, sliced::encode(rows, row)?)
     }
 
-    /// A square matrix whose values will not change, so that mirrored entries can share one.
+    /// A square matrix whose values will not change, with one value for both mirrored entries, if that pays.
     #[track_caller]
-    pub fn sharing(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
-        match sliced::encode_symmetric(rows, row)? {
-            Some(half) => Self::encoded(queue, rows, half),
-            None => Self::new(queue, rows, row),
+    pub fn halved(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Option<Self>> {
+        let may_pay = queue.lane().is_some() || crate::backend::cpu::follows_many_streams();
+        match if may_pay { sliced::encode_symmetric(rows, row)? } else { None } {
+            Some(half) => Self::encoded(queue, rows, half).map(Some),
+            None => Ok(None),
         }
     }
 

@@ -1,6 +1,9 @@
 //! Gather and scatter.
 
-use std::{fmt, sync::OnceLock};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use super::{Readable, VectorBase, Writable, length_mismatch};
 use crate::{
@@ -104,11 +107,34 @@ impl IndexSet {
 }
 
 impl<T: Element, S: Writable> VectorBase<T, S> {
+    /// The entries of this vector and of `x`, counted as a launch, if one CPU thread is to do the work now. A
+    /// descriptor would take as long as a short halo's pack.
+    #[inline]
+    fn slices<'a>(
+        &'a mut self,
+        x: &'a VectorBase<T, impl Readable>,
+        positions: &IndexSet,
+        origin: Origin,
+    ) -> Result<Option<(&'a mut [T], &'a [T])>> {
+        let (device, theirs) = (self.queue().device(), [positions.input(), x.input(), self.input()]);
+        let here = |word: &Word<'_>| word.as_use().is_some_and(|(at, _)| Arc::ptr_eq(&at.storage.device, device));
+        let alone = self.queue().direct().is_some_and(|cpu| cpu.parts(positions.len() * size_of::<T>()) == 1);
+        if !(alone && theirs.iter().all(here)) {
+            return Ok(None);
+        }
+        device.book.launched(origin, 1);
+        Ok(Some((self.parts_mut().view.host(Mode::ReadWrite, origin)?, x.parts().view.host(origin)?)))
+    }
+
     /// `self[k] = x[positions[k]]`.
     #[track_caller]
     pub fn gather(&mut self, x: &VectorBase<T, impl Readable>, positions: &IndexSet) -> Result<()> {
         let origin = Origin::here("gather");
         positions.check(x.len(), self.len(), origin)?;
+        if let Some((packed, whole)) = self.slices(x, positions, origin)? {
+            packed.iter_mut().zip(&positions.positions).for_each(|(entry, &at)| *entry = whole[at as usize]);
+            return Ok(());
+        }
         let indices = positions.input();
         let words = [Word::Number(self.len()), self.output(Mode::Write), indices, x.input(), Word::Number(x.len())];
         self.run(Code::Gather, &words, &[], origin).map(drop)
@@ -135,6 +161,17 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     ) -> Result<()> {
         let origin = Origin::here(code.name());
         positions.check(self.len(), x.len(), origin)?;
+        if matches!(code, Code::Scatter | Code::ScatterAdd)
+            && let Some((whole, packed)) = self.slices(x, positions, origin)?
+        {
+            let pairs = positions.positions.iter().map(|&at| at as usize).zip(packed);
+            match code {
+                Code::Scatter => pairs.for_each(|(at, term)| whole[at] = *term),
+                // A sum of two `f32` rounds the same by way of `f64`.
+                _ => pairs.for_each(|(at, term)| whole[at] = T::narrow(whole[at].widen() + term.widen())),
+            }
+            return Ok(());
+        }
         let (table, groups) = positions.table(origin)?;
         let table = table.view().region();
         let words = [

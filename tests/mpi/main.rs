@@ -16,6 +16,7 @@ fn any_number_of_ranks_gives_the_serial_result() {
     for ranks in launch::every_route() {
         exchange::random_maps_match_a_model(&ranks);
         solve::products_match(&ranks);
+        solve::banded_products_match(&ranks);
     }
     for device in launch::devices() {
         let (plain, reproducible) = (launch::open(&device, false), launch::open(&device, true));

@@ -80,6 +80,19 @@ pub fn products_match(ranks: &Ranks) {
     }
 }
 
+/// Each rank then stores half of its diagonal block, the rows that name ghosts included.
+pub fn banded_products_match(ranks: &Ranks) {
+    let n = 6000;
+    let band = |i: usize| (i.saturating_sub(3)..n.min(i + 4)).map(move |j| (i, j, ((i * j) as f64).sin()));
+    let (host, context) = (CsrMatrix::from_triplets(n, n, (0..n).flat_map(band)).unwrap(), cpu(false));
+    let mut expected = context.zeros(n).unwrap();
+    SparseMatrix::new(&context, &host).unwrap().multiply(&waves(context.zeros(n).unwrap()), &mut expected).unwrap();
+    let a = distribute(ranks, &host);
+    let mut y = a.zeros().unwrap();
+    a.multiply(&waves(a.zeros().unwrap()), &mut y).unwrap();
+    assert!(y.to_vec().unwrap() == own_part(ranks, &expected), "{ranks:?}");
+}
+
 pub fn every_method_converges(ranks: &Ranks) {
     use Method::*;
     let host = matrix(40);

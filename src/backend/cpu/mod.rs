@@ -69,7 +69,7 @@ impl Cpu {
 
     /// Into how many parts to cut work on vectors of this size.
     #[inline]
-    fn parts(&self, bytes: usize) -> usize {
+    pub(crate) fn parts(&self, bytes: usize) -> usize {
         if bytes < 2 * GRAIN { 1 } else { (bytes / GRAIN).min(self.team.threads()) }
     }
 }

@@ -53,11 +53,14 @@ impl<T: Real> WithSimd for Product<'_, T> {
             unsafe {
                 let values = self.values.as_ptr().add(slice.values);
                 match slice.kind {
-                    DIAGONAL => {
-                        // Only a symmetric matrix's bands do not start with the slice's values and follow each other.
-                        let prefetch = if slice.columns.first() == Some(&0) { prefetch } else { shared };
-                        diagonal(simd, prefetch, &slice, values, self.x, sums);
-                    }
+                    // Only a symmetric matrix's bands do not start with the slice's values and follow each other.
+                    // Each way to prefetch gets a loop of its own, which spares a jump in each band.
+                    DIAGONAL => match if slice.columns.first() == Some(&0) { prefetch } else { shared } {
+                        Prefetch::Near => diagonal(simd, Prefetch::Near, &slice, values, self.x, sums),
+                        Prefetch::Far => diagonal(simd, Prefetch::Far, &slice, values, self.x, sums),
+                        Prefetch::Along => diagonal(simd, Prefetch::Along, &slice, values, self.x, sums),
+                        Prefetch::Close => diagonal(simd, Prefetch::Close, &slice, values, self.x, sums),
+                    },
                     NARROW => packed::<S, T, u16>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                     _ => packed::<S, T, u32>(simd, prefetch, &slice, values, self.x.as_ptr(), sums),
                 }

@@ -49,10 +49,21 @@ thread_local! {
 pub(super) fn enter() -> Result<MutexGuard<'static, ()>> {
     static CALLS: Mutex<()> = Mutex::new(());
     let guard = CALLS.lock();
-    if !ADMITTED.get() || FINALIZED.load(Acquire) {
+    if !is_admitted() {
         admit()?;
     }
     Ok(guard)
+}
+
+/// An error unless MPI is running, and this thread may call it.
+#[inline]
+pub(crate) fn expect_callable() -> Result<()> {
+    if is_admitted() { Ok(()) } else { enter().map(drop) }
+}
+
+#[inline]
+fn is_admitted() -> bool {
+    ADMITTED.get() && !FINALIZED.load(Acquire)
 }
 
 #[cold]

@@ -15,6 +15,9 @@ use crate::{
     site::Origin,
 };
 
+/// MPI sends so short a message without waiting for its receive. It leaves first, and travels while the rest is posted.
+const EAGER_BYTES: usize = 2048;
+
 /// The other rank, and the memory: a send reads it, and a receive writes it.
 pub(crate) type Message<'a> = (usize, Use<'a>);
 
@@ -39,10 +42,14 @@ impl Flight {
             }
         }
         let mut operation = Operation::new(comm, kept);
-        for ((rank, (region, mode)), at) in messages.iter().zip(addresses) {
-            let kind = if mode.writes() { Kind::Receive } else { Kind::Send };
-            // SAFETY: the operation keeps the storage, which is idle there, and stays so by this type's contract.
-            unsafe { operation.transfer(kind, at, region.bytes(), *rank, tag)? };
+        for early in [true, false] {
+            for ((rank, (region, mode)), at) in messages.iter().zip(&addresses) {
+                let kind = if mode.writes() { Kind::Receive } else { Kind::Send };
+                if early == (kind == Kind::Send && region.bytes() <= EAGER_BYTES) {
+                    // SAFETY: the operation keeps the storage, which is idle there, and stays so by this type's contract.
+                    unsafe { operation.transfer(kind, *at, region.bytes(), *rank, tag)? };
+                }
+            }
         }
         Ok(Self(operation))
     }

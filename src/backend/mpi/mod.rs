@@ -21,6 +21,7 @@ use std::{
 };
 
 use gate::enter;
+pub(crate) use gate::expect_callable;
 pub(crate) use messages::{Flight, Message};
 use mpi::ffi;
 pub use views::{ReceiveView, SendView};
@@ -51,11 +52,6 @@ pub(crate) struct Comm {
 unsafe impl Send for Comm {}
 // SAFETY: as above.
 unsafe impl Sync for Comm {}
-
-/// An error unless MPI is running, and this thread may call it.
-pub(crate) fn expect_callable() -> Result<()> {
-    enter().map(drop)
-}
 
 fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Mpi, message)
