@@ -144,6 +144,20 @@ fn a_high_contrast_does_not_leave_the_poor_conductor_unsolved() {
 }
 
 #[test]
+fn an_island_of_a_good_conductor_finds_its_level() {
+    // Four layers along x, of which the first and the third conduct well.
+    let mut mesh = Mesh::hexahedra(4, 0.0);
+    for (cell, element) in mesh.elements.iter_mut().filter(|element| element.0 == 5).enumerate() {
+        element.1 = 1 + cell as u32 % 2;
+    }
+    let desk = mesh.desk();
+    desk.poisson("m.msh --source 0 --dirichlet wall=1 --dirichlet surface:2=0 --conductivity body=1e9 --out u.vtu");
+    let level = |x: f64| [1.0, 1.0, 0.5, 0.5, 0.0][(4.0 * x).round() as usize];
+    assert!(files::solution(&desk, "u.vtu").iter().all(|([x, ..], u)| (u - level(*x)).abs() < 1e-3));
+    desk.run("poisson m.msh --conductivity body=1e15").ends(0, "over 1e12 apart");
+}
+
+#[test]
 fn a_zero_right_hand_side_needs_no_iteration() {
     for flags in ["--source 0 --cells 3", "--source 0 --cells 3 --element tet --precond amg", "--source 1 --cells 1"] {
         let report = Desk::new().poisson(flags);

@@ -94,20 +94,36 @@ pub struct System<'a> {
     /// None are stored if it is matrix-free.
     pub nonzeros: usize,
     pub diagonal: Vector<f64>,
+    /// The greatest conductivity over the least, or 1 if that is not known.
+    pub contrast: f64,
     /// This rank's square block of the matrix, or of one like it, if [`Args::needs_matrix`].
     pub host: Option<CsrMatrix<f64>>,
 }
 
 impl System<'_> {
     pub fn assembled(a: SparseMatrix<f64>, host: CsrMatrix<f64>) -> Result<Self> {
-        Ok(Self { rows: a.rows(), nonzeros: a.nonzeros(), diagonal: a.diagonal()?, a: Box::new(a), host: Some(host) })
+        Ok(Self {
+            rows: a.rows(),
+            nonzeros: a.nonzeros(),
+            diagonal: a.diagonal()?,
+            contrast: 1.0,
+            a: Box::new(a),
+            host: Some(host),
+        })
     }
 
     #[cfg(feature = "mpi")]
     pub fn distributed(host: &ambivec::dist::DistCsr<f64>) -> Result<Self> {
         let a = ambivec::dist::DistMatrix::new(host)?;
         let (rows, nonzeros) = (a.global_rows() as usize, a.global_nonzeros() as usize);
-        Ok(Self { rows, nonzeros, diagonal: a.diagonal()?, a: Box::new(a), host: Some(host.diagonal_block()?) })
+        Ok(Self {
+            rows,
+            nonzeros,
+            diagonal: a.diagonal()?,
+            contrast: 1.0,
+            a: Box::new(a),
+            host: Some(host.diagonal_block()?),
+        })
     }
 }
 

@@ -21,15 +21,19 @@ pub fn correct<'a>(
     (rtol, limit): (f64, u64),
 ) -> Result<(u64, bool)> {
     let (diagonal, mut residual, mut iterations) = (&system.diagonal, b.zeros_like::<f64>()?, 0);
+    // An island of a good conductor moves as a whole, held only by the poor one around it. So no row counts as stiffer.
+    let stiffest = diagonal.norm_max()? / system.contrast;
     for _ in 0..MOST_CORRECTIONS {
         system.a.apply(x.queue(), x.view(), residual.view_mut())?;
         residual.axpby(1.0, b, -1.0)?;
-        let (size, step) = (x.norm_max()?, diagonal.expr().select(&residual / diagonal, 0.0).abs().greatest()?);
-        if (&size * (FAR * rtol).max(ROUNDING)).less(step).get()? == 0.0 {
+        // The large rows' rounding would drown the small rows again. A row with no diagonal has no scale.
+        let size = x.norm_max()?;
+        residual.update(|r| (diagonal.expr().abs() * (&size * ROUNDING)).less(r.clone().abs()).select(r, 0.0))?;
+        let step =
+            diagonal.expr().select(residual.expr().abs() / diagonal.expr().abs().min(&stiffest), 0.0).greatest()?;
+        if (size * (FAR * rtol)).less(step).get()? == 0.0 {
             return Ok((iterations, true));
         }
-        // The large rows' rounding would drown the small rows again.
-        residual.update(|r| (diagonal.expr().abs() * (size * ROUNDING)).less(r.clone().abs()).select(r, 0.0))?;
         let mut correction = b.zeros_like()?;
         let report = solver(GAIN, limit - iterations).solve(&system.a, &residual, &mut correction)?;
         iterations += report.iterations;

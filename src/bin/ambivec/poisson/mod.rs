@@ -140,6 +140,9 @@ impl Args {
         }
         self.dirichlet.iter().try_for_each(|(group, value)| problem.fix_group(group, *value))?;
         self.conductivity.iter().try_for_each(|(group, value)| problem.set_conductivity(group, *value))?;
+        if problem.contrast() > 1e12 {
+            note("with conductivities over 1e12 apart, rounding decides the level of any good conductor that floats");
+        }
         problem.check_anchored().map(|()| problem)
     }
 
@@ -172,10 +175,11 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
             rows: problem.space.len(),
             nonzeros: 0,
             diagonal: spread.vector(&problem.diagonal(&part))?,
+            contrast: problem.contrast(),
             host: args.solver.needs_matrix().then(block).transpose()?,
         }
     } else {
-        spread.system(assemble::matrix(&problem, &part)?)?
+        System { contrast: problem.contrast(), ..spread.system(assemble::matrix(&problem, &part)?)? }
     };
     drop(progress);
 

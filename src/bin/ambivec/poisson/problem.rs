@@ -89,6 +89,13 @@ impl Problem {
         Ok(())
     }
 
+    /// The greatest conductivity over the least.
+    pub fn contrast(&self) -> f64 {
+        let [most, least] =
+            [f64::max, f64::min].map(|pick| self.conductivity.iter().copied().reduce(pick).unwrap_or(1.0));
+        most / least
+    }
+
     /// Refuses a connected part of the mesh with no fixed node, on which the solution would not be unique.
     pub fn check_anchored(&self) -> Result<()> {
         fn root(parents: &mut [usize], mut at: usize) -> usize {
