@@ -10,6 +10,7 @@
 
 mod carry;
 mod claims;
+mod iteration;
 mod merge;
 mod plan;
 mod prune;
@@ -22,10 +23,11 @@ mod trace;
 use std::cell::RefCell;
 
 pub(crate) use claims::{Recordings, check_claims};
+pub use iteration::Iteration;
+use iteration::LoopState;
+pub(crate) use iteration::loop_has_stopped;
 pub use plan::Plan;
-use repeat::LoopState;
-pub(crate) use repeat::loop_has_stopped;
-pub use repeat::{Iteration, Looped};
+pub use repeat::Looped;
 pub(crate) use sums::gathering;
 use trace::Trace;
 pub(crate) use trace::UserCall;

@@ -12,6 +12,7 @@ pub(crate) mod background;
 mod buffer;
 mod clearance;
 mod flight;
+mod foreign;
 mod lane;
 mod mailbox;
 #[cfg(feature = "mpi")]
@@ -73,7 +74,7 @@ pub(crate) struct Accelerator {
     device_memory: Pool,
     pinned_memory: Pool,
     mailboxes: mailbox::Spare,
-    adopted: storage::Adopted,
+    adopted: foreign::Adopted,
     abandoned: flight::Abandoned,
     zeroing: OnceLock<Compiled>,
 }

@@ -2,7 +2,6 @@
 
 use std::{
     any::Any,
-    collections::BTreeMap,
     ops::Range,
     sync::{
         Arc,
@@ -13,14 +12,14 @@ use std::{
     },
 };
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock};
 
 use super::{Accelerator, Device, Lane, clearance::Clearance, pool::Block, relay::Arrivals};
 use crate::{
     Error, ErrorKind, Placement, Result,
     backend::{Address, Memory, Touch},
     coherence::{Actor, Coherence, Effect, Gap, Mode, Side, Stamp, Stamps},
-    ledger::{self, Activity},
+    ledger::Activity,
     site::Origin,
 };
 
@@ -36,7 +35,7 @@ pub(super) enum Backing {
 pub(super) struct State {
     pub coherence: Coherence,
     /// By side. An aliased storage uses one of the two.
-    backing: [Option<Backing>; 2],
+    pub(super) backing: [Option<Backing>; 2],
 }
 
 pub(crate) struct Storage {
@@ -48,7 +47,7 @@ pub(crate) struct Storage {
     /// Scalars and loop statuses do not count as allocations.
     counted: bool,
     /// By side; zero until allocated.
-    addresses: [AtomicUsize; 2],
+    pub(super) addresses: [AtomicUsize; 2],
     /// All of it is fresh on the device, so a launch has nothing to prepare.
     resident: AtomicBool,
     pub(super) clearance: Clearance,
@@ -58,13 +57,9 @@ pub(crate) struct Storage {
     /// Held while gaps are filled, so that two readers do not both fill them.
     pub(super) refresh: Mutex<()>,
     /// See [`Storage::pin`].
-    pins: RwLock<()>,
+    pub(super) pins: RwLock<()>,
     pub(super) arrivals: Arrivals,
 }
-
-/// The device memory that callers have handed over, as end by start.
-#[derive(Default)]
-pub(super) struct Adopted(Mutex<BTreeMap<Address, Address>>);
 
 impl Storage {
     pub(super) fn blank(
@@ -96,59 +91,12 @@ impl Storage {
         Self::blank(device, bytes, device.placement != Placement::Mirrored, counted, None)
     }
 
-    /// Around a caller's memory, which serves the other side too if that can reach it.
-    pub(super) fn foreign(
-        device: &Arc<Device>,
-        side: Side,
-        at: Address,
-        bytes: usize,
-        backing: Backing,
-    ) -> Result<Self> {
-        let aliased = device.accelerator().is_none_or(|own| {
-            let traits = &own.backend.facts().memory;
-            let reaches = if side == Side::Host { traits.device_reaches_pageable } else { traits.host_reaches_device };
-            device.placement == Placement::Aliased && reaches
-        });
-        if let Some(own) = device.accelerator().filter(|_| bytes > 0) {
-            if side == Side::Device {
-                let mut adopted = own.adopted.0.lock();
-                if adopted.range(..at + bytes).next_back().is_some_and(|(_, end)| *end > at) {
-                    return Err(Error::invalid(format!(
-                        "the {bytes} bytes at {at:#x} overlap memory that is already adopted"
-                    )));
-                }
-                adopted.insert(at, at + bytes);
-            }
-            own.backend.foreign_memory(
-                at,
-                bytes,
-                Some(if side == Side::Host { Memory::Pinned } else { Memory::Device }),
-            );
-        }
-        let storage = Self::blank(device, bytes, aliased, true, Some(side));
-        storage.install(&mut storage.state.lock(), side, at, backing);
-        storage.note(side, 0..bytes, Effect::Change, None);
-        Ok(storage)
-    }
-
     pub(super) fn install(&self, state: &mut State, side: Side, at: Address, backing: Backing) {
         state.backing[side as usize] = Some(backing);
         self.addresses[side as usize].store(at, Release);
         if self.aliased {
             self.addresses[side.other() as usize].store(at, Release);
         }
-    }
-
-    /// Whether a side's memory is a caller's.
-    #[cfg(feature = "mpi")]
-    pub fn is_foreign(&self) -> bool {
-        self.foreign.is_some()
-    }
-
-    /// Keeps a caller's memory from going back. A recording launches with no borrow, so without this another
-    /// thread could drop the vector under it.
-    pub fn pin(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        self.foreign.map(|_| self.pins.read_recursive())
     }
 
     /// Zero if the side has no memory yet.
@@ -293,38 +241,6 @@ impl Storage {
             }
         }
         Ok(())
-    }
-
-    /// Waits until no work touches the caller's memory, and lets go of it. With `lane`, that lane waits
-    /// instead of the host.
-    pub(super) fn return_foreign(&self, lane: Option<&Lane>, origin: Origin) -> (Option<Backing>, Result<()>) {
-        let Some(side) = self.foreign else { return (None, Ok(())) };
-        let arrived = ledger::expected(|| self.await_arrivals(0..self.bytes, origin));
-        self.cancel_arrivals();
-        let _no_launch = self.pins.write();
-        let (backing, pending) = {
-            let mut state = self.state.lock();
-            (state.backing[side as usize].take(), state.coherence.pending(side))
-        };
-        // Recorded work that outlives the loan now fails to find the memory, on either side.
-        let [at, _] = [side, side.other()].map(|side| self.addresses[side as usize].swap(0, Release));
-        let Some(own) = self.device.accelerator().filter(|_| backing.is_some() && self.bytes > 0) else {
-            return (backing, Ok(()));
-        };
-        let waited = match lane {
-            Some(lane) => own.lanes.issue(lane, &pending, f64::INFINITY, origin, |stream| {
-                stream.foreign_work(Touch { at, bytes: self.bytes, write: true }, origin)
-            }),
-            None => ledger::expected(|| own.lanes.wait(&pending, origin)).map(|()| Stamp { lane: 0, number: 0 }),
-        };
-        match lane {
-            Some(_) => own.backend.foreign_memory_released(at, self.bytes),
-            None => own.backend.foreign_memory(at, self.bytes, None),
-        }
-        if side == Side::Device {
-            own.adopted.0.lock().remove(&at);
-        }
-        (backing, arrived.and(waited).map(drop))
     }
 }
 
