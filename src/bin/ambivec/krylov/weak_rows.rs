@@ -31,7 +31,7 @@ pub fn correct<'a>(
         residual.update(|r| (diagonal.expr().abs() * (&size * ROUNDING)).less(r.clone().abs()).select(r, 0.0))?;
         let step =
             diagonal.expr().select(residual.expr().abs() / diagonal.expr().abs().min(&stiffest), 0.0).greatest()?;
-        if (size * (FAR * rtol)).less(step).get()? == 0.0 {
+        if (size * (FAR * rtol)).less(step).evaluate()?.get()? == 0.0 {
             return Ok((iterations, true));
         }
         let mut correction = b.zeros_like()?;
