@@ -96,7 +96,7 @@ impl Args {
                 DistCsr::from_triplets(ranks, own.len(), entries.map(|(i, j, value)| (i as u64, j as u64, value)))?
             }
         };
-        let system = System::distributed(&host)?;
+        let system = System::distributed(&host, &self.solver)?;
         let share = |path| ranks.scatter(&job.on_root(|| read_rhs(path, system.rows))?.unwrap_or_default());
         let rhs = self.rhs.as_deref().map(share).transpose()?;
         Ok((system, rhs))
@@ -112,15 +112,13 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
         None => format!("built-in: diffusion in a box, trilinear elements, {}^3 unknowns", args.size()),
     };
     let (system, rhs) = args.load(job)?;
-    let mut b = system.diagonal.zeros_like()?;
-    match rhs {
-        Some(values) => b.copy_from_slice(&values)?,
-        None => {
-            let mut ones = b.zeros_like()?;
-            ones.fill(1.0)?;
-            system.a.apply(context.queue(), ones.view(), b.view_mut())?;
+    let b = match rhs {
+        Some(values) => {
+            let mut b = system.diagonal.zeros_like()?;
+            b.copy_from_slice(&values).map(|()| b)?
         }
-    }
+        None => system.row_sums()?,
+    };
 
     let solved = args.solver.solve(job, system, &b)?;
     match out {

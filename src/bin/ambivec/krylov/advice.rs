@@ -62,9 +62,7 @@ impl Solved<'_> {
 
     /// As those of a pure Neumann problem do, but for rounding.
     fn rows_sum_to_zero(&self) -> Result<bool> {
-        let (mut ones, mut sums) = (self.x.zeros_like::<f64>()?, self.x.zeros_like::<f64>()?);
-        ones.fill(1.0)?;
-        self.system.a.apply(ones.queue(), ones.view(), sums.view_mut())?;
+        let sums = self.system.row_sums()?;
         Ok((sums.expr().abs() - self.system.diagonal.expr().abs() * ROUNDING).greatest()?.get()? <= 0.0)
     }
 

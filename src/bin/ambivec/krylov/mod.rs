@@ -113,7 +113,7 @@ impl System<'_> {
     }
 
     #[cfg(feature = "mpi")]
-    pub fn distributed(host: &ambivec::dist::DistCsr<f64>) -> Result<Self> {
+    pub fn distributed(host: &ambivec::dist::DistCsr<f64>, solver: &Args) -> Result<Self> {
         let a = ambivec::dist::DistMatrix::new(host)?;
         let (rows, nonzeros) = (a.global_rows() as usize, a.global_nonzeros() as usize);
         Ok(Self {
@@ -122,8 +122,15 @@ impl System<'_> {
             diagonal: a.diagonal()?,
             contrast: 1.0,
             a: Box::new(a),
-            host: Some(host.diagonal_block()?),
+            host: solver.needs_matrix().then(|| host.diagonal_block()).transpose()?,
         })
+    }
+
+    /// The matrix times a vector of ones.
+    pub fn row_sums(&self) -> Result<Vector<f64>> {
+        let (mut ones, mut sums) = (self.diagonal.zeros_like::<f64>()?, self.diagonal.zeros_like::<f64>()?);
+        ones.fill(1.0)?;
+        self.a.apply(ones.queue(), ones.view(), sums.view_mut()).map(|()| sums)
     }
 }
 

@@ -26,9 +26,10 @@ pub fn correct<'a>(
     for _ in 0..MOST_CORRECTIONS {
         system.a.apply(x.queue(), x.view(), residual.view_mut())?;
         residual.axpby(1.0, b, -1.0)?;
-        // The large rows' rounding would drown the small rows again. A row with no diagonal has no scale.
+        // The large rows' rounding would drown the small rows again.
         let size = x.norm_max()?;
         residual.update(|r| (diagonal.expr().abs() * (&size * ROUNDING)).less(r.clone().abs()).select(r, 0.0))?;
+        // A row with no diagonal has no scale.
         let step =
             diagonal.expr().select(residual.expr().abs() / diagonal.expr().abs().min(&stiffest), 0.0).greatest()?;
         if (size * (FAR * rtol)).less(step).evaluate()?.get()? == 0.0 {

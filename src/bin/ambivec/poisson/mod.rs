@@ -179,7 +179,7 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
             host: args.solver.needs_matrix().then(block).transpose()?,
         }
     } else {
-        System { contrast: problem.contrast(), ..spread.system(assemble::matrix(&problem, &part)?)? }
+        System { contrast: problem.contrast(), ..spread.system(assemble::matrix(&problem, &part)?, &args.solver)? }
     };
     drop(progress);
 

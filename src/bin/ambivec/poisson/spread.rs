@@ -5,7 +5,10 @@ use ambivec::dist::{DistCsr, IndexMap};
 use ambivec::{Context, CsrMatrix, Result, SparseMatrix, Vector, VectorRef};
 
 use super::space::Part;
-use crate::{job::Job, krylov::System};
+use crate::{
+    job::Job,
+    krylov::{self, System},
+};
 
 pub struct Spread<'a> {
     context: &'a Context,
@@ -56,16 +59,14 @@ impl<'a> Spread<'a> {
     }
 
     /// From this rank's rows, with global columns.
-    pub fn system(&self, rows: CsrMatrix<f64>) -> Result<System<'static>> {
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    pub fn system(&self, rows: CsrMatrix<f64>, solver: &krylov::Args) -> Result<System<'static>> {
         #[cfg(feature = "mpi")]
         if let Some(map) = &self.map {
             let first = map.owned_range().start;
             let row = |i: usize| rows.row(i).map(move |(j, value)| (first + i as u64, j as u64, value));
-            return System::distributed(&DistCsr::from_triplets(
-                map.ranks(),
-                rows.rows(),
-                (0..rows.rows()).flat_map(row),
-            )?);
+            let host = DistCsr::from_triplets(map.ranks(), rows.rows(), (0..rows.rows()).flat_map(row))?;
+            return System::distributed(&host, solver);
         }
         System::assembled(SparseMatrix::new(self.context, &rows)?, rows)
     }
