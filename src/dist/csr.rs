@@ -144,13 +144,20 @@ impl<T: Element> DistCsr<T> {
         below..below + self.local.rows()
     }
 
+    /// The part of a row that lies in the columns `own`.
+    pub(super) fn row_within(&self, row: usize, own: &Range<usize>) -> (&[u32], &[T]) {
+        let (columns, values) = self.local.row_slices(row);
+        let [start, end] = [own.start, own.end].map(|bound| columns.partition_point(|at| (*at as usize) < bound));
+        (&columns[start..end], &values[start..end])
+    }
+
     /// The entries whose row and column are both this rank's, with local indices: what a block
     /// preconditioner is made from.
     pub fn diagonal_block(&self) -> Result<CsrMatrix<T>> {
         let own = &self.own_columns();
         let of_row = |row: usize| {
-            let entries = self.local.row(row).filter(|(column, _)| own.contains(column));
-            entries.map(move |(column, value)| (row, column - own.start, value))
+            let (columns, values) = self.row_within(row, own);
+            columns.iter().zip(values).map(move |(&column, &value)| (row, column as usize - own.start, value))
         };
         CsrMatrix::from_triplets(own.len(), own.len(), (0..own.len()).flat_map(of_row))
     }

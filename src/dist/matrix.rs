@@ -67,25 +67,24 @@ fn listed(lists: impl Iterator<Item = impl ExactSizeIterator<Item = u32>> + Clon
     Ok((starts, items))
 }
 
-/// A matrix that is right in all rows but those of `boundary`, which are ascending.
-fn interior<T: Element>(csr: &DistCsr<T>, boundary: &[usize]) -> Result<SparseMatrix<T>> {
+/// A matrix that is right in all rows but the `boundary_rows` that name a ghost.
+fn interior<T: Element>(csr: &DistCsr<T>, boundary_rows: usize) -> Result<SparseMatrix<T>> {
     /// Multiplying this many rows twice costs less than half storage saves.
     const MOST_REPEATED: f64 = 0.3;
     let (context, own) = (csr.partition.ranks.context(), csr.own_columns());
-    let in_block = |row: usize| {
-        let (columns, values) = csr.local.row_slices(row);
-        let [start, end] = [own.start, own.end].map(|bound| columns.partition_point(|at| (*at as usize) < bound));
-        (&columns[start..end], &values[start..end])
-    };
+    let in_block = |row: usize| csr.row_within(row, &own);
     let (starts, columns) = listed((0..own.len()).map(|row| in_block(row).0.iter().map(|at| at - own.start as u32)))?;
     let block = |row: usize| (&columns[starts[row]..starts[row + 1]], in_block(row).1);
     // Only the whole diagonal block can be symmetric.
-    if boundary.len() as f64 <= MOST_REPEATED * own.len() as f64
+    if boundary_rows as f64 <= MOST_REPEATED * own.len() as f64
         && let Some(half) = SparseMatrix::halved(context, own.len(), &block)?
     {
         return Ok(half);
     }
-    let inner = |row: usize| if boundary.binary_search(&row).is_ok() { Default::default() } else { block(row) };
+    let inner = |row: usize| {
+        let (columns, values) = (&columns[starts[row]..starts[row + 1]], csr.local.row_slices(row).1);
+        if columns.len() == values.len() { (columns, values) } else { Default::default() }
+    };
     SparseMatrix::from_rows(context, own.len(), own.len(), &inner)
 }
 
@@ -100,7 +99,7 @@ fn split<T: Element>(csr: &DistCsr<T>) -> Result<(SparseMatrix<T>, Option<Bounda
     named.sort_unstable();
     named.dedup();
 
-    let interior = interior(csr, &rows)?;
+    let interior = interior(csr, rows.len())?;
     if rows.is_empty() {
         return Ok((interior, None));
     }

@@ -109,13 +109,14 @@ impl Queue {
         if let Engine::Cpu(cpu) = &self.device().engine { Some(cpu) } else { None }
     }
 
-    /// The CPU, if an operation may skip its descriptor and work on slices at once.
+    /// The CPU, if an operation on `operands` may skip its descriptor and work on slices at once.
     #[inline]
-    pub(crate) fn direct(&self) -> Option<&Cpu> {
+    pub(crate) fn direct<const N: usize>(&self, operands: [Region<'_>; N]) -> Option<&Cpu> {
         self.cpu().filter(|_| {
             !self.shared().reproducible
                 && self.shared().recordings.is_idle()
                 && !self.device().book.tracer.is_observed()
+                && operands.iter().all(|operand| Arc::ptr_eq(&operand.storage.device, self.device()))
         })
     }
 

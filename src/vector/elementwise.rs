@@ -26,10 +26,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     #[inline]
     pub(super) fn direct_with(&self, other: &VectorBase<T, impl Readable>) -> Option<&Cpu> {
         let (own, theirs) = (self.parts().view.region(), other.parts().view.region());
-        let here = |device| std::sync::Arc::ptr_eq(device, self.queue().device());
-        self.queue()
-            .direct()
-            .filter(|_| own.bytes() == theirs.bytes() && here(&own.storage.device) && here(&theirs.storage.device))
+        self.queue().direct([own, theirs]).filter(|_| own.bytes() == theirs.bytes())
     }
 }
 

@@ -1,9 +1,6 @@
 //! Gather and scatter.
 
-use std::{
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{fmt, sync::OnceLock};
 
 use super::{Readable, VectorBase, Writable, length_mismatch};
 use crate::{
@@ -116,13 +113,11 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
         positions: &IndexSet,
         origin: Origin,
     ) -> Result<Option<(&'a mut [T], &'a [T])>> {
-        let (device, theirs) = (self.queue().device(), [positions.input(), x.input(), self.input()]);
-        let here = |word: &Word<'_>| word.as_use().is_some_and(|(at, _)| Arc::ptr_eq(&at.storage.device, device));
-        let alone = self.queue().direct().is_some_and(|cpu| cpu.parts(positions.len() * size_of::<T>()) == 1);
-        if !(alone && theirs.iter().all(here)) {
+        let operands = [self.parts().view, x.parts().view, positions.indices.view()].map(|view| view.region());
+        if self.queue().direct(operands).is_none_or(|cpu| cpu.parts(positions.len() * size_of::<T>()) > 1) {
             return Ok(None);
         }
-        device.book.launched(origin, 1);
+        self.queue().device().book.launched(origin, 1);
         Ok(Some((self.parts_mut().view.host(Mode::ReadWrite, origin)?, x.parts().view.host(origin)?)))
     }
 
