@@ -101,8 +101,8 @@ pub(super) fn text(buffer: &[u8]) -> String {
     String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
 }
 
-/// Declares a table of functions, each as `field = AMD's name | NVIDIA's name (parameters) -> result`.
-/// C enums are `c_uint`.
+/// Declares a table of functions, each as `field = AMD's name | NVIDIA's name (parameters) -> result`, or with one
+/// name. C enums are `c_uint`.
 macro_rules! functions {
     ($(#[$doc:meta])* struct $table:ident {
         $($field:ident = $hip:ident $(| $cuda:ident)? ($($parameter:ty),*) -> $result:ty;)*
@@ -116,12 +116,13 @@ macro_rules! functions {
             pub fn bind(library: &super::bind::Library, vendor: super::Vendor) -> crate::Result<Self> {
                 Ok(Self {$($field: {
                     let names = [stringify!($hip) $(, stringify!($cuda))?];
-                    // SAFETY: these are the vendors' signatures; a test compiles them against their headers.
+                    // SAFETY: these are the vendors' signatures; a test compiles AMD's against its headers.
                     unsafe { library.function(vendor.pick(names[names.len() - 1], names[0]))? }
                 },)*})
             }
 
             #[cfg(test)]
+            #[allow(dead_code, reason = "a table of NVIDIA's alone has no part in AMD's headers")]
             pub fn signatures() -> Vec<super::proofs::Signature> {
                 use super::proofs::{CType, Signature};
                 vec![$(Signature {

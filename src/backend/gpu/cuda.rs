@@ -1,48 +1,58 @@
 //! What only NVIDIA's driver has: how it is found, its attributes and its special launches.
+//!
+//! cudarc finds the driver and names the constants. The calls are bound here to return plain numbers, since a newer
+//! driver has codes that cudarc's enum lacks, and receiving one as that enum would be undefined.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use cudarc::driver::{
-    result,
-    sys::{self, CUdevice_attribute::*, CUresult},
-};
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 
 use super::{
     Vendor,
-    bind::{Library, unavailable},
-    driver::{CUDA_NAMES, Code, FunctionObject, Properties, SUCCESS, StreamObject},
+    bind::{Library, functions, unavailable},
+    driver::{Code, Common, FunctionObject, Properties, SUCCESS, StreamObject},
 };
 use crate::{Result, backend::placement::Attributes};
 
-/// The calls outside the common table. cudarc panics at the first use of one that is missing.
-const OWN_NAMES: &[&str] = &[
-    "cuCtxEnablePeerAccess",
-    "cuCtxGetCurrent",
-    "cuCtxSetCurrent",
-    "cuDeviceGetAttribute",
-    "cuDevicePrimaryCtxRelease_v2",
-    "cuDevicePrimaryCtxRetain",
-    "cuDriverGetVersion",
-    "cuFuncSetAttribute",
-    "cuLaunchCooperativeKernel",
-    "cuMemcpyAsync",
-    "cuStreamBeginCapture_v2",
-];
+/// `CUDA_ERROR_CONTAINED` and `CUDA_ERROR_TENSOR_MEMORY_LEAK`, of CUDA 12.8.
+const CONTAINED: Code = 226;
+const TENSOR_MEMORY_LEAK: Code = 721;
 
 /// The faults that HIP has no code for.
-pub(super) const FAULTS: &[CUresult] = &[
-    CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE,
-    CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR,
-    CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION,
-    CUresult::CUDA_ERROR_MISALIGNED_ADDRESS,
-    CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE,
-    CUresult::CUDA_ERROR_INVALID_PC,
+pub(super) const FAULTS: &[Code] = &[
+    CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE as Code,
+    CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR as Code,
+    CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION as Code,
+    CUresult::CUDA_ERROR_MISALIGNED_ADDRESS as Code,
+    CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE as Code,
+    CUresult::CUDA_ERROR_INVALID_PC as Code,
+    CONTAINED,
+    TENSOR_MEMORY_LEAK,
 ];
+
+functions! {
+    /// The calls whose counterparts in HIP have another shape. A context or a device address is a `usize`.
+    struct Own {
+        version = cuDriverGetVersion(*mut c_int) -> Code;
+        error_string = cuGetErrorString(Code, *mut *const c_char) -> Code;
+        attribute = cuDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Code;
+        retain = cuDevicePrimaryCtxRetain(*mut usize, c_int) -> Code;
+        release = cuDevicePrimaryCtxRelease_v2(c_int) -> Code;
+        get_context = cuCtxGetCurrent(*mut usize) -> Code;
+        set_context = cuCtxSetCurrent(usize) -> Code;
+        map_peer = cuCtxEnablePeerAccess(usize, c_uint) -> Code;
+        copy = cuMemcpyAsync(usize, usize, usize, *mut StreamObject) -> Code;
+        set_attribute = cuFuncSetAttribute(*mut FunctionObject, c_uint, c_int) -> Code;
+        launch_cooperative = cuLaunchCooperativeKernel(
+            *mut FunctionObject, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, *mut StreamObject, *mut *mut c_void
+        ) -> Code;
+    }
+}
 
 pub(super) struct Cuda {
     pub version: [u32; 3],
-    /// Bound with a plain number, as a newer driver has codes that cudarc's enum lacks.
-    error_string: unsafe extern "C" fn(Code, *mut *const c_char) -> Code,
+    pub common: Common,
+    pub own: Own,
 }
 
 impl Cuda {
@@ -53,13 +63,10 @@ impl Cuda {
         }
         // SAFETY: as above; the library was just found, so this does not panic.
         let library = Library::borrowed(unsafe { sys::culib() }, "NVIDIA's driver");
-        for name in CUDA_NAMES.iter().chain(OWN_NAMES) {
-            // SAFETY: the function is never called through this pointer.
-            unsafe { library.function::<unsafe extern "C" fn()>(name)? };
-        }
+        let own = Own::bind(&library, Vendor::Cuda)?;
         let mut number = 0;
         // SAFETY: `number` outlives the call, which works before the driver is started.
-        if unsafe { sys::cuDriverGetVersion(&mut number) } != CUresult::CUDA_SUCCESS {
+        if unsafe { (own.version)(&mut number) } != SUCCESS {
             return Err(unavailable("libcuda.so is the toolkit's stub, or is broken: install NVIDIA's driver"));
         }
         let version @ [major, minor, _] = [number as u32 / 1000, number as u32 % 1000 / 10, 0];
@@ -68,23 +75,25 @@ impl Cuda {
                 "NVIDIA's driver is too old: it serves CUDA {major}.{minor}, and 12.0 (driver 525) is needed"
             )));
         }
-        // SAFETY: this is the function's signature, with `CUresult` as its number.
-        Ok(Self { version, error_string: unsafe { library.function("cuGetErrorString")? } })
+        Ok(Self { version, common: Common::bind(&library, Vendor::Cuda)?, own })
     }
 
     pub fn explain(&self, code: Code) -> *const c_char {
         let mut words = std::ptr::null();
         // SAFETY: `words` outlives the call, which leaves it null for an unknown code.
-        unsafe { (self.error_string)(code, &mut words) };
+        unsafe { (self.own.error_string)(code, &mut words) };
         words
     }
 
     /// The driver's handle of a device is its ordinal.
     pub fn properties(&self, device: c_int) -> Result<Properties, Code> {
-        let get = |attribute| {
-            // SAFETY: the driver checks the device's number.
-            let value = unsafe { result::device::get_attribute(device, attribute) };
-            value.map(|value| value as u32).map_err(|error| error.0 as Code)
+        let get = |attribute: sys::CUdevice_attribute| {
+            let mut value = 0;
+            // SAFETY: `value` outlives the call, and the driver checks the device's number.
+            match unsafe { (self.own.attribute)(&mut value, attribute as c_uint, device) } {
+                SUCCESS => Ok(value as u32),
+                code => Err(code),
+            }
         };
         let (major, minor) =
             (get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?, get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
@@ -121,9 +130,8 @@ impl Cuda {
         stream: *mut StreamObject,
         parameters: *mut *mut c_void,
     ) -> Code {
-        let (function, stream) = (function.cast(), stream.cast());
         // SAFETY: the caller vouches for the launch.
-        unsafe { sys::cuLaunchCooperativeKernel(function, grid, 1, 1, block, 1, 1, 0, stream, parameters) as Code }
+        unsafe { (self.own.launch_cooperative)(function, grid, 1, 1, block, 1, 1, 0, stream, parameters) }
     }
 
     /// Asks for more dynamic shared memory than the 48 KiB that a kernel gets unasked.
@@ -136,6 +144,6 @@ impl Cuda {
             return SUCCESS;
         }
         // SAFETY: the caller vouches for the function.
-        unsafe { sys::cuFuncSetAttribute(function.cast(), attribute, bytes.min(1 << 30) as c_int) as Code }
+        unsafe { (self.own.set_attribute)(function, attribute as c_uint, bytes.min(1 << 30) as c_int) }
     }
 }

@@ -1,4 +1,4 @@
-//! The per-vendor table: one set of calls, served by cudarc's driver bindings or by the HIP runtime.
+//! The per-vendor table: one set of calls, served by NVIDIA's driver or by the HIP runtime.
 
 use std::{
     ffi::{c_char, c_int, c_uint, c_void},
@@ -7,8 +7,6 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
-
-use cudarc::driver::sys;
 
 use super::{
     Vendor,
@@ -39,6 +37,7 @@ constants! {
     EVENT_UNTIMED = 2, hipEventDisableTiming;
     HOST_PORTABLE = 1, hipHostMallocPortable;
     HOST_MAPPED = 2, hipHostMallocMapped;
+    CAPTURE_RELAXED = 2, hipStreamCaptureModeRelaxed;
 }
 
 opaque! {
@@ -64,12 +63,9 @@ pub(super) type HostFunction = Option<unsafe extern "C" fn(*mut c_void)>;
 macro_rules! calls {
     ($($name:ident = $hip:ident | $cuda:ident ($($argument:ident: $ty:ty),*);)*) => {
         functions! {
-            /// HIP's half of the calls that both vendors have.
-            struct Common { $($name = $hip ($($ty),*) -> Code;)* }
+            /// The calls that both vendors have.
+            struct Common { $($name = $hip | $cuda ($($ty),*) -> Code;)* }
         }
-
-        /// What cudarc would look up, and panic without.
-        pub(super) const CUDA_NAMES: &[&str] = &[$(stringify!($cuda)),*];
 
         #[allow(clippy::too_many_arguments, reason = "the vendors chose the parameters")]
         impl Driver {$(
@@ -77,13 +73,9 @@ macro_rules! calls {
             /// As the vendors document the call.
             #[inline]
             pub unsafe fn $name(&self, $($argument: $ty),*) -> Code {
+                let (Self::Cuda(cuda::Cuda { common, .. }) | Self::Hip(hip::Hip { common, .. })) = self;
                 // SAFETY: the caller keeps the vendor's rules.
-                unsafe {
-                    match self {
-                        Self::Cuda(_) => sys::$cuda($($argument as _),*) as Code,
-                        Self::Hip(hip) => (hip.common.$name)($($argument),*),
-                    }
-                }
+                unsafe { (common.$name)($($argument),*) }
             }
         )*}
     };
@@ -130,6 +122,7 @@ calls! {
     );
     launch_on_host = hipLaunchHostFunc
         | cuLaunchHostFunc(stream: *mut StreamObject, function: HostFunction, data: *mut c_void);
+    begin_capture = hipStreamBeginCapture | cuStreamBeginCapture_v2(stream: *mut StreamObject, mode: c_uint);
     end_capture = hipStreamEndCapture | cuStreamEndCapture(stream: *mut StreamObject, graph: *mut *mut GraphObject);
     destroy_graph = hipGraphDestroy | cuGraphDestroy(graph: *mut GraphObject);
     instantiate = hipGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
@@ -157,7 +150,6 @@ pub(super) struct Properties {
 }
 
 /// A vendor's loaded library.
-#[allow(clippy::large_enum_variant, reason = "there is one of each in a process")]
 pub(super) enum Driver {
     Cuda(cuda::Cuda),
     Hip(hip::Hip),
@@ -273,7 +265,7 @@ impl Driver {
     /// Whether a failure leaves the device unusable for the rest of the process.
     pub fn is_fault(&self, code: Code) -> bool {
         matches!(code, ILLEGAL_ADDRESS | TIMEOUT | ASSERTION | LAUNCH_FAILURE | BAD_MEMORY_CHIP)
-            || matches!(self, Self::Cuda(_) if cuda::FAULTS.iter().any(|&fault| fault as Code == code))
+            || matches!(self, Self::Cuda(_) if cuda::FAULTS.contains(&code))
     }
 
     /// The flags of an event through which the host and the network card see all earlier writes.
@@ -294,7 +286,7 @@ impl Driver {
         // SAFETY: the caller vouches for the ranges.
         unsafe {
             match self {
-                Self::Cuda(_) => sys::cuMemcpyAsync(to as _, from as _, bytes, stream.cast()) as Code,
+                Self::Cuda(cuda) => (cuda.own.copy)(to, from, bytes, stream),
                 Self::Hip(hip) => (hip.own.copy)(to as _, from as _, bytes, hip::COPY_INFERRED, stream),
             }
         }
@@ -308,23 +300,8 @@ impl Driver {
         // SAFETY: the caller vouches for the peer.
         unsafe {
             match self {
-                Self::Cuda(_) => sys::cuCtxEnablePeerAccess(peer as _, 0) as Code,
+                Self::Cuda(cuda) => (cuda.own.map_peer)(peer, 0),
                 Self::Hip(hip) => (hip.own.map_peer)(peer as c_int, 0),
-            }
-        }
-    }
-
-    /// Starts a capture that forbids no call, so that the caller's other threads carry on.
-    ///
-    /// # Safety
-    /// `stream` is alive, and no other thread uses it.
-    pub unsafe fn begin_capture(&self, stream: *mut StreamObject) -> Code {
-        let relaxed = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the caller vouches for the stream.
-        unsafe {
-            match self {
-                Self::Cuda(_) => sys::cuStreamBeginCapture_v2(stream.cast(), relaxed) as Code,
-                Self::Hip(hip) => (hip.own.begin_capture)(stream, hip::CAPTURE_RELAXED),
             }
         }
     }
@@ -332,11 +309,11 @@ impl Driver {
     /// Takes hold of a device, and returns what [`Driver::select`] takes: CUDA's primary context, or HIP's
     /// device number.
     pub fn retain(&self, device: c_int) -> Result<usize> {
-        let Self::Cuda(_) = self else { return Ok(device as usize) };
-        let mut context = std::ptr::null_mut();
+        let Self::Cuda(cuda) = self else { return Ok(device as usize) };
+        let mut context = 0;
         // SAFETY: `context` outlives the call.
-        match unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, device) } as Code {
-            SUCCESS => Ok(context as usize),
+        match unsafe { (cuda.own.retain)(&mut context, device) } {
+            SUCCESS => Ok(context),
             code => Err(self.error(code, "opening the device")),
         }
     }
@@ -344,22 +321,22 @@ impl Driver {
     /// # Safety
     /// It pairs with one [`Driver::retain`], whose objects are all gone.
     pub unsafe fn release(&self, device: c_int) {
-        if let Self::Cuda(_) = self {
+        if let Self::Cuda(cuda) = self {
             // SAFETY: the caller gives up its own hold.
-            unsafe { sys::cuDevicePrimaryCtxRelease_v2(device) };
+            unsafe { (cuda.own.release)(device) };
         }
     }
 
     /// What this thread has selected, if anything.
     #[inline]
     pub fn selected(&self) -> Option<usize> {
-        let (mut context, mut device) = (std::ptr::null_mut(), 0);
+        let (mut context, mut device) = (0, 0);
         // SAFETY: both results outlive the calls.
         unsafe {
             match self {
-                Self::Cuda(_) => {
-                    sys::cuCtxGetCurrent(&mut context);
-                    (!context.is_null()).then_some(context as usize)
+                Self::Cuda(cuda) => {
+                    (cuda.own.get_context)(&mut context);
+                    (context != 0).then_some(context)
                 }
                 Self::Hip(hip) => ((hip.own.get_device)(&mut device) == SUCCESS).then_some(device as usize),
             }
@@ -372,7 +349,7 @@ impl Driver {
         // SAFETY: the caller vouches for the selection.
         unsafe {
             match self {
-                Self::Cuda(_) => sys::cuCtxSetCurrent(selection as _) as Code,
+                Self::Cuda(cuda) => (cuda.own.set_context)(selection),
                 Self::Hip(hip) => (hip.own.set_device)(selection as c_int),
             }
         }

@@ -23,7 +23,6 @@ constants! {
     EVENT_RELEASES_TO_SYSTEM = 0x8000_0000, hipEventReleaseToSystem;
     HOST_COHERENT = 0x4000_0000, hipHostMallocCoherent;
     COPY_INFERRED = 4, hipMemcpyDefault;
-    CAPTURE_RELAXED = 2, hipStreamCaptureModeRelaxed;
 }
 
 pub(super) const ARCHITECTURE_BYTES: usize = 256;
@@ -52,7 +51,6 @@ functions! {
         record = hipGetDevicePropertiesR0600(*mut DeviceRecord, c_int) -> Code;
         copy = hipMemcpyAsync(*mut c_void, *const c_void, usize, c_uint, *mut StreamObject) -> Code;
         map_peer = hipDeviceEnablePeerAccess(c_int, c_uint) -> Code;
-        begin_capture = hipStreamBeginCapture(*mut StreamObject, c_uint) -> Code;
         error_string = hipGetErrorString(Code) -> *const c_char;
         take_error = hipGetLastError() -> Code;
     }

@@ -18,7 +18,7 @@ use super::{
     blas::{BlasLibrary, Call, Session},
     codegen::BLAS_RESULT,
     device::Device,
-    driver::{CAPTURE_INVALIDATED, Handle, STREAM_NON_BLOCKING, StreamObject},
+    driver::{CAPTURE_INVALIDATED, CAPTURE_RELAXED, Handle, STREAM_NON_BLOCKING, StreamObject},
     event::GpuEvent,
     program::{Code, Loaded, Program},
     trail::Trail,
@@ -213,7 +213,8 @@ impl Stream for GpuStream {
         // SAFETY: captured launches do not run, the capture ends on every path, and the graph is
         // destroyed after its last use.
         unsafe {
-            device.check(driver.begin_capture(stream), "starting a graph")?;
+            // A relaxed capture forbids no call, so the caller's other threads carry on.
+            device.check(driver.begin_capture(stream, CAPTURE_RELAXED), "starting a graph")?;
             let mut pairs = programs.iter().zip(launches);
             let captured = pairs.try_for_each(|(program, launch)| program.launch(launch.words, stream, scratch));
             match driver.end_capture(stream, &mut graph) {
