@@ -59,12 +59,26 @@ struct AvBinned {
             raise((exponent + 51) / WIDTH - 3);
             rest = term * av_power_of_two(-unit());
         }
+#if __CUDA_ARCH__
+        // The same pieces without conversions, which run at a quarter of the rate of additions. A sum with the
+        // power of two whose last place is the bin's unit, rounded towards zero, has the piece as its low word.
+        const int sign = __double2hiint(rest) >> 31 | 1;
+        double power = 0x1p52;
+        rest = fabs(rest);
+#pragma unroll
+        for (int bin = 0; bin < 4; ++bin, power /= RADIX) {
+            const double cut = __dadd_rz(rest, power);
+            bins[bin] += (i64)__double2loint(cut) * sign;
+            rest -= cut - power;
+        }
+#else
 #pragma unroll
         for (int bin = 0; bin < 4; ++bin) {
             const int piece = (int)rest;
             bins[bin] += piece;
             rest = (rest - piece) * RADIX;
         }
+#endif
     }
     AV_INLINE void add(double a, double b) { add(a * b); }
 
