@@ -138,27 +138,30 @@ impl Halo {
 
     /// Times each route on these very messages. Which wins depends on their size, on the network, and on
     /// whether the neighbours share the node, so no table would do.
+    ///
+    /// A sample is several exchanges in a row, as a solver makes them: a wait after each would favour the route that
+    /// leaves less work queued. The routes take turns, so that a slow spell of the machine meets both.
     fn with_fastest_route(mut self) -> Result<Self> {
-        /// The first rounds compile kernels and make connections.
-        const WARM_UP: usize = 2;
-        const ROUNDS: usize = 7;
+        const SAMPLES: usize = 3;
+        const IN_A_ROW: usize = 4;
         let ranks = self.ranks.clone();
         let (context, routes) = (ranks.context(), ranks.routes());
         let mut owned = context.zeros::<f64>(self.owned.positions.bound())?;
         let mut ghosts = context.zeros::<f64>(self.ghosts.positions.bound())?;
         owned.fill(0.0)?;
-        let (candidates, mut seconds) = ([routes[0], routes[routes.len() - 1]], [0.0; 2]);
-        for (route, median) in candidates.into_iter().zip(&mut seconds) {
-            self.route = route;
-            let mut rounds = [0.0; WARM_UP + ROUNDS];
-            for round in &mut rounds {
+        let (candidates, mut seconds) = ([routes[0], routes[routes.len() - 1]], [f64::INFINITY; 2]);
+        for _ in 0..SAMPLES {
+            for (route, least) in candidates.into_iter().zip(&mut seconds) {
+                self.route = route;
+                let mut step = || exchange::forward(&self, owned.view(), ghosts.view_mut(), || Ok(()));
+                // The first takes buffers, compiles kernels, makes connections and brings the ranks in step.
+                step()?;
                 let start = Instant::now();
-                exchange::forward(&self, owned.view(), ghosts.view_mut(), || Ok(()))?;
+                (0..IN_A_ROW).try_for_each(|_| step())?;
+                *least = least.min(start.elapsed().as_secs_f64());
                 crate::ledger::expected(|| context.queue().wait())?;
-                *round = start.elapsed().as_secs_f64();
+                self.spare.get_mut().clear();
             }
-            *median = *rounds[WARM_UP..].select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
-            self.spare.get_mut().clear();
         }
         let all = ranks.comm().all_gather(seconds)?;
         let slowest = |candidate: usize| all.iter().map(|seconds| seconds[candidate]).fold(0.0, f64::max);
