@@ -43,6 +43,7 @@ fn two_ranks_wait_for_just_what_they_need() {
         solve::cg_waits_as_seldom_as_it_can(&ranks);
     }
     exchange::a_long_message_arrives_whole(&launch::open("cpu", false));
+    sums::a_fortran_handle_names_the_same_ranks(&universe.world());
     // Each rank on another kind of device.
     let devices = launch::devices();
     let rank = launch::open("cpu", false).rank();

@@ -1,8 +1,11 @@
 //! Reductions over all ranks.
 
 use ambivec::{
-    Result, Scalar, Vector,
-    dist::{IndexMap, Ranks},
+    Context, Result, Scalar, Vector,
+    dist::{
+        IndexMap, Ranks,
+        mpi::{ffi, topology::SimpleCommunicator, traits::*},
+    },
 };
 
 fn spread(ranks: &Ranks, values: &[f64]) -> Vector<f64> {
@@ -55,4 +58,17 @@ pub fn a_stopped_loop_projects_nothing(ranks: &Ranks) {
         basis.columns(..)?.project(&w, &mut h)
     });
     assert_eq!((looped.unwrap().reason, h.host().unwrap()[0]), (Some(0), 3.0));
+}
+
+#[allow(unsafe_code)]
+pub fn a_fortran_handle_names_the_same_ranks(world: &SimpleCommunicator) {
+    let context = Context::open("cpu").unwrap();
+    // SAFETY: each handle is MPI's own, for a communicator or for none.
+    let join = |communicator| unsafe { Ranks::from_fortran(ffi::RSMPI_Comm_c2f(communicator), &context) };
+    let ranks = join(world.as_raw()).unwrap();
+    assert_eq!((ranks.rank(), ranks.size()), (world.rank() as usize, world.size() as usize));
+    assert_eq!(spread(&ranks, &[3.0, 4.0]).norm().unwrap().get().unwrap(), 5.0);
+    // SAFETY: MPI's constants never change.
+    let refusal = join(unsafe { ffi::RSMPI_COMM_NULL }).err().unwrap();
+    assert!(refusal.to_string().contains("MPI_COMM_NULL"), "{refusal}");
 }
