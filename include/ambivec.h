@@ -406,7 +406,7 @@ typedef struct ambivec_solver ambivec_solver;
 /* Is told each iteration's estimate of |b - A x|, in order but in batches. Iteration 0 is the initial guess. */
 typedef void (*ambivec_monitor)(void *data, int64_t iteration, double residual_norm);
 
-/* Makes a solver for the method "cg", "minres", "bicgstab", "gmres" or "fgmres".
+/* Makes a solver for the method "cg", "single-reduction-cg", "minres", "bicgstab", "gmres" or "fgmres".
  *
  * Options: relative_tolerance (1e-8, or 1e-5 for float), absolute_tolerance (0), max_iterations (10000) and
  * restart (30).

@@ -51,14 +51,15 @@ impl Setup {
     }
 }
 
-/// Makes a solver for the method "cg", "minres", "bicgstab", "gmres" or "fgmres".
+/// Makes a solver for the method "cg", "single-reduction-cg", "minres", "bicgstab", "gmres" or "fgmres".
 ///
 /// Options: relative_tolerance (1e-8, or 1e-5 for float), absolute_tolerance (0), max_iterations (10000) and
 /// restart (30).
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_solver_create(method: Text, options: In<COptions>, solver: Slot<CSolver>) -> Status {
-    const METHODS: [(&str, Method); 5] = [
+    const METHODS: [(&str, Method); 6] = [
         ("cg", Method::Cg),
+        ("single-reduction-cg", Method::SingleReductionCg),
         ("minres", Method::Minres),
         ("bicgstab", Method::BiCgStab),
         ("gmres", Method::Gmres),

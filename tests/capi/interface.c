@@ -266,7 +266,8 @@ static void solvers(void) {
   }
   OK(ambivec_operator_create(AMBIVEC_F64, laplacian, NULL, &callback));
   OK(ambivec_operator_create(AMBIVEC_F64, halve, NULL, &inverse));
-  for (const char **method = (const char *[]){"cg", "minres", "bicgstab", "gmres", "fgmres", NULL}; *method; method++)
+  const char *methods[] = {"cg", "single-reduction-cg", "minres", "bicgstab", "gmres", "fgmres", NULL};
+  for (const char **method = methods; *method; method++)
     solves(*method, callback, inverse);
   solves("cg", matrix, inverse);
   OK(ambivec_operator_destroy(&inverse));
