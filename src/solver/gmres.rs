@@ -10,14 +10,21 @@ use super::{
 };
 use crate::{Element, MultiVector, Placement, Result, Scalar, ledger};
 
-/// The steps that a GPU takes between looks.
-const STEPS_AHEAD: usize = 10;
+/// The fewest and the most steps that a GPU takes between looks.
+const STEPS_AHEAD: [usize; 2] = [10, 64];
 
 /// Kept from cycle to cycle.
 pub(super) struct Basis<T> {
     v: MultiVector<T>,
     /// The preconditioned vectors: all of them for the flexible method, else room for one.
     z: MultiVector<T>,
+    /// The logarithm of the factor by which a step has lately cut the residual, once that is known.
+    pace: Option<f64>,
+}
+
+/// Half the steps that the residual needs to fall by `factor` at this pace, since GMRES tends to speed up.
+fn steps_ahead(pace: Option<f64>, factor: f64, [fewest, most]: [usize; 2]) -> usize {
+    pace.map_or(fewest, |pace| ((factor.ln() / pace / 2.0) as usize).clamp(fewest, most))
 }
 
 /// The small least-squares problem, kept triangular by Givens rotations.
@@ -51,7 +58,11 @@ impl LeastSquares {
         self.rhs[step] *= cosine;
         self.rotations.push((cosine, sine));
         self.columns.push(column);
-        Ok(self.rhs[step + 1].abs())
+        Ok(self.residual_norm())
+    }
+
+    fn residual_norm(&self) -> f64 {
+        self.rhs[self.columns.len()].abs()
     }
 
     fn solve(mut self) -> Vec<f64> {
@@ -74,24 +85,26 @@ pub(super) fn run<T: Element>(
     let Run { a, preconditioner, mut x, mut r, control } = run;
     let (queue, zero, one) = (x.queue().clone(), T::default(), T::narrow(1.0));
     let steps = restart.min(usize::try_from(control.limit).unwrap_or(usize::MAX));
-    let Basis { v, z } = match basis {
+    let Basis { v, z, pace } = match basis {
         Some(basis) => basis,
         None => basis.insert(Basis {
             v: MultiVector::zeros_like(&x, steps)?,
             z: MultiVector::zeros_like(&x, if flexible { steps } else { 1 })?,
+            pace: None,
         }),
     };
     // All ranks must take the same steps, whatever their devices, and the host waits in each anyway.
     let distributed = x.parts().layout.team().is_some();
-    let ahead = if distributed || queue.context().placement() == Placement::HostOnly { 1 } else { STEPS_AHEAD };
-    let mut hessenberg = queue.zeros::<T>(ahead * (steps + 1))?;
+    let ahead = if distributed || queue.context().placement() == Placement::HostOnly { [1; 2] } else { STEPS_AHEAD };
+    let mut hessenberg = queue.zeros::<T>(ahead[1].min(steps) * (steps + 1))?;
     let mut small = LeastSquares { columns: Vec::new(), rotations: Vec::new(), rhs: vec![control.residual_norm] };
     let (mut outcome, mut plan) = (Outcome::IterationLimit, None);
 
     // Each step begins by normalising what the last left in r, which merges with the preconditioner.
     let mut norm = Scalar::<f64>::from(control.residual_norm);
-    'cycle: for first in (0..steps).step_by(ahead) {
-        let batch = first..steps.min(first + ahead);
+    'cycle: while small.columns.len() < steps {
+        let (first, before) = (small.columns.len(), small.residual_norm());
+        let batch = first..steps.min(first + steps_ahead(*pace, before / control.target, ahead));
         for step in batch.clone() {
             let mut column = hessenberg.range_mut((step - first) * (steps + 1)..)?.into_range(..step + 2)?;
             norm = queue.record(|| {
@@ -109,8 +122,9 @@ pub(super) fn run<T: Element>(
             })?;
         }
         plan = queue.last_plan();
-        let entries = ledger::expected(|| hessenberg.host())?;
-        for (step, column) in batch.zip(entries.chunks(steps + 1)) {
+        let fetched = hessenberg.range(..batch.len() * (steps + 1))?;
+        let entries = ledger::expected(|| fetched.host())?;
+        for (step, column) in batch.clone().zip(entries.chunks(steps + 1)) {
             match small.push(column[..step + 2].iter().map(|entry| entry.widen()).collect()) {
                 Ok(residual_norm) => {
                     (control.watch)(step as u64 + 1, residual_norm);
@@ -123,6 +137,7 @@ pub(super) fn run<T: Element>(
             }
             break 'cycle;
         }
+        *pace = Some((before / small.residual_norm()).ln() / batch.len() as f64);
     }
 
     let solution: Vec<T> = small.solve().into_iter().map(T::narrow).collect();
