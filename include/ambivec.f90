@@ -455,6 +455,12 @@ module ambivec
       type(c_ptr), intent(inout) :: solver
       integer(c_int32_t) :: ambivec_solver_destroy
     end function
+    function ambivec_select_device(device, options) bind(c)
+      import
+      character(kind=c_char), intent(in) :: device(*)
+      type(c_ptr), value :: options
+      integer(c_int32_t) :: ambivec_select_device
+    end function
     function ambivec_context_create_mpi(communicator, device, options, context) bind(c)
       import
       integer(c_int32_t), value :: communicator

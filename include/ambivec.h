@@ -441,6 +441,12 @@ ambivec_status ambivec_solver_destroy(ambivec_solver **solver);
 /* Who owns which entries, and which of other ranks' entries each rank keeps copies of, as its ghosts. */
 typedef struct ambivec_map ambivec_map;
 
+/* Selects, on this thread, the GPU that ambivec_context_create_mpi will take with these arguments. Call it before
+ * MPI_Init: Open MPI turns its transport between a node's GPUs off if none is selected then. A device that cannot be
+ * opened is left for ambivec_context_create_mpi to report, on all ranks.
+ */
+ambivec_status ambivec_select_device(const char *device, const ambivec_options *options);
+
 /* Collective. As ambivec_context_create, except that the ranks of a node take its GPUs in turn and share its
  * cores, unless `device` names a number or the options name the threads.
  */
@@ -581,6 +587,7 @@ ambivec_status ambivec_strict(ambivec_body body, void *data);
 #define ambivec_solve(...) AMBIVEC_HERE(ambivec_solve(__VA_ARGS__))
 #define ambivec_solver_query(...) AMBIVEC_HERE(ambivec_solver_query(__VA_ARGS__))
 #define ambivec_solver_destroy(...) AMBIVEC_HERE(ambivec_solver_destroy(__VA_ARGS__))
+#define ambivec_select_device(...) AMBIVEC_HERE(ambivec_select_device(__VA_ARGS__))
 #define ambivec_context_create_mpi(...) AMBIVEC_HERE(ambivec_context_create_mpi(__VA_ARGS__))
 #define ambivec_map_create(...) AMBIVEC_HERE(ambivec_map_create(__VA_ARGS__))
 #define ambivec_map_owned(...) AMBIVEC_HERE(ambivec_map_owned(__VA_ARGS__))

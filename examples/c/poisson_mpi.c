@@ -59,6 +59,7 @@ static ambivec_operator *assemble(const ambivec_map *map, int64_t first, int64_t
 
 int main(int argc, char **argv) {
   int rank, ranks;
+  TRY(ambivec_select_device(NULL, NULL));
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);

@@ -13,7 +13,7 @@ use std::ffi::c_void;
 use super::distributed;
 use super::{
     argument::{In, Mut, Slot, Text},
-    context::{Body, CContext, CQueue},
+    context::{Body, CContext, CQueue, builder},
     indices::{Combine, Numbering},
     operator::COperator,
     options::COptions,
@@ -42,6 +42,14 @@ macro_rules! with_mpi {
             "this library was built without MPI: install it with --mpi",
         )
     };
+}
+
+/// Selects, on this thread, the GPU that ambivec_context_create_mpi will take with these arguments. Call it before
+/// MPI_Init: Open MPI turns its transport between a node's GPUs off if none is selected then. A device that cannot be
+/// opened is left for ambivec_context_create_mpi to report, on all ranks.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_select_device(device: Text, options: In<COptions>) -> Status {
+    call(|| with_mpi!(builder(&device, &options).map(|builder| crate::dist::select_device(&builder))))
 }
 
 /// Collective. As ambivec_context_create, except that the ranks of a node take its GPUs in turn and share its

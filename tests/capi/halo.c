@@ -9,6 +9,7 @@ static int32_t add_a_hundred(void *owned) {
 
 int main(void) {
   int rank, ranks;
+  OK(ambivec_select_device(NULL, NULL));
   MPI_Init(NULL, NULL);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);

@@ -123,6 +123,7 @@ int main(void) {
   int rank = 0;
 #ifdef AMBIVEC_WITH_MPI
   MPI_Comm comm = MPI_COMM_WORLD;
+  OK(ambivec_select_device(NULL, NULL));
   MPI_Init(NULL, NULL);
   MPI_Comm_rank(comm, &rank);
   OK(Test_Init(&comm));
