@@ -19,6 +19,7 @@ mod replay;
 mod schedule;
 mod sums;
 mod trace;
+mod usage;
 
 use std::cell::RefCell;
 

@@ -69,17 +69,22 @@ impl Trace {
         let (device, lane) = (self.queue.device(), self.queue.lane());
         let _pinned: Vec<_> = self.buffers.iter().filter_map(|storage| storage.pin()).collect();
         let mut uses: Vec<Use<'_>> = Vec::new();
+        let number = |slot: &Slot| if let Slot::Number(number) = slot { *number as u64 } else { 0 };
+        let mut slots: Vec<u64> = self.shape.slots.iter().map(number).collect();
+        for (&at, usage) in &schedule.slots {
+            let Some((buffer, range)) = self.shape.memory(at) else { continue };
+            let region = Region { storage: &self.buffers[buffer], start: range.start, end: range.end };
+            // As for a write, which fetches nothing; then just what is needed.
+            slots[at] = region.reach(Mode::Write, lane, origin)? as u64;
+            for part in &usage.needed {
+                Region { start: part.start, end: part.end, ..region }.reach(Mode::Read, lane, origin)?;
+            }
+            uses.push((region, usage.mode));
+        }
         let mut reach = |region, mode| {
             uses.push((region, mode));
             Region::reach(&region, mode, lane, origin).map(|at| at as u64)
         };
-        let number = |slot: &Slot| if let Slot::Number(number) = slot { *number as u64 } else { 0 };
-        let mut slots: Vec<u64> = self.shape.slots.iter().map(number).collect();
-        for (&at, &mode) in &schedule.slots {
-            if let Some((buffer, range)) = self.shape.memory(at) {
-                slots[at] = reach(Region { storage: &self.buffers[buffer], start: range.start, end: range.end }, mode)?;
-            }
-        }
         let mut cells = vec![0; self.bindings.len()];
         for (&var, &mode) in &schedule.cells {
             if let Ok(cell) = &self.bindings[var] {

@@ -8,6 +8,7 @@ use super::{
     prune::prune,
     replay::GraphCache,
     trace::{Action, Item, Role, Shape, Trace},
+    usage::{Usage, usages},
 };
 use crate::{
     Error, Result,
@@ -44,7 +45,7 @@ pub(super) struct Planned {
 /// The launches for one [`Shape`].
 pub(super) struct Schedule {
     pub launches: Vec<Planned>,
-    pub slots: BTreeMap<Arg, Mode>,
+    pub slots: BTreeMap<Arg, Usage>,
     pub cells: BTreeMap<Var, Mode>,
     /// Its one launch runs any number of rounds.
     pub repeats_itself: bool,
@@ -143,24 +144,6 @@ fn kernel(shape: &Shape, group: &[Item], repeats: bool, needed: impl Fn(Var) -> 
     (Kernel { words: words.len(), vars: vars.len(), ..kernel }, words)
 }
 
-/// How the whole trace uses each slot. Only one that is set before any read needs no old values.
-fn slot_modes(shape: &Shape, items: &[Item]) -> BTreeMap<Arg, Mode> {
-    let mut modes = BTreeMap::new();
-    for access in items.iter().flat_map(Item::accesses).filter(|access| shape.memory(access.at).is_some()) {
-        let may_be_skipped = shape.guarded && !shape.is_temporary(access.at);
-        let first = match (access.reads, access.writes) {
-            (_, false) => Mode::Read,
-            (false, true) if !may_be_skipped => Mode::Write,
-            _ => Mode::ReadWrite,
-        };
-        let mode = modes.entry(access.at).or_insert(first);
-        if *mode == Mode::Read && access.writes {
-            *mode = Mode::ReadWrite;
-        }
-    }
-    modes
-}
-
 impl Schedule {
     pub fn new(trace: &Trace) -> Result<Self> {
         let (shape, shared) = (&trace.shape, trace.queue.shared());
@@ -220,7 +203,7 @@ impl Schedule {
             replayed: shape.carried.is_some(),
             repeats_itself,
         };
-        let slots = slot_modes(shape, &items);
+        let slots = usages(shape, &items);
         Ok(Self { launches, slots, cells, repeats_itself, summary: summary.into(), graph: GraphCache::default() })
     }
 }

@@ -209,3 +209,33 @@ fn an_adopted_vector_may_be_dropped_while_another_thread_replays_work_on_it() {
     });
     assert!(looped.unwrap_err().to_string().contains("gone back to its owner"));
 }
+
+#[test]
+fn what_a_recording_sets_before_it_reads_is_neither_uploaded_nor_zeroed() {
+    for context in contexts() {
+        let (queue, totals) = (context.queue(), || context.ledger().totals());
+        let sum_after_setting = |x: &mut ambivec::Vector<f64>, part: std::ops::Range<usize>| {
+            queue.record(|| x.range_mut(part)?.fill(2.0).and(x.sum())).unwrap().get().unwrap()
+        };
+        let (mut ones, before) = (context.zeros::<f64>(1000).unwrap(), totals().bytes_to_device);
+        ones.host_mut().unwrap().fill(1.0);
+        assert_eq!(sum_after_setting(&mut ones, 100..900), 1800.0);
+        let mirrored = context.placement() == ambivec::Placement::Mirrored;
+        assert_eq!(totals().bytes_to_device - before, if mirrored { 200 * 8 } else { 0 });
+
+        let mut zeros = context.zeros::<f64>(1000).unwrap();
+        zeros.range_mut(..500).unwrap().fill(1.0).unwrap();
+        let before = totals().launches;
+        assert_eq!(sum_after_setting(&mut zeros, 500..1000), 1500.0);
+        assert!(totals().launches - before <= 2, "{}", context.ledger());
+        assert!(!context.ledger().to_string().contains("zero on first use"), "{}", context.ledger());
+
+        // A stop may skip the store, so in a loop the old values count.
+        ones.host_mut().unwrap().fill(1.0);
+        let stopped = queue.repeat(3, |iteration| {
+            iteration.stop_if(ones.range(..1)?.sum()?, 1)?;
+            ones.range_mut(100..900)?.fill(2.0).and(ones.scale(3.0))
+        });
+        assert_eq!((stopped.unwrap().reason, ones.sum().unwrap().get().unwrap()), (Some(1), 1000.0));
+    }
+}
