@@ -8,7 +8,7 @@ template <class T> AV_INLINE T av_combine(const T* columns, u64 stride, u32 coun
     for (u32 first = 0; first < count; first += AV_COLUMNS) {
         T entry[AV_COLUMNS];
 #pragma unroll
-        for (u32 k = 0; k < AV_COLUMNS; ++k) entry[k] = first + k < count ? columns[(first + k) * stride + i] : (T)0;
+        for (u32 k = 0; k < AV_COLUMNS; ++k) entry[k] = first + k < count ? av_last_use(columns + (first + k) * stride + i) : (T)0;
 #pragma unroll
         for (u32 k = 0; k < AV_COLUMNS; ++k) {
             if (first + k < count) sum = av_fma(entry[k], weights[first + k], sum);
@@ -73,6 +73,9 @@ template <class T> AV_INLINE void av_project(const T* columns, u64 stride, u32 c
     }
 }
 
+// How many shares a lane loads at once.
+enum { AV_SHARES = 17 };
+
 // Adds up the shares, in one block. Eight lanes take each column.
 template <class T> AV_INLINE void av_finish_projection(u32 count, const u64* partials, T* out) {
     const u32 shares = av_row_shares(count);
@@ -80,9 +83,15 @@ template <class T> AV_INLINE void av_finish_projection(u32 count, const u64* par
         const u32 column = first + threadIdx.x / 8;
         AvPlain total = {0};
         if (column < count) {
-#pragma unroll 8
-            for (u32 share = threadIdx.x % 8; share < shares; share += 8) {
-                total.add(((const double*)partials)[column * shares + share]);
+            const double* own = (const double*)partials + column * shares;
+            // A plain loop would wait for each load in turn, however it is unrolled.
+#pragma unroll 1
+            for (u32 share = threadIdx.x % 8; share < shares; share += 8 * AV_SHARES) {
+                double term[AV_SHARES];
+#pragma unroll
+                for (u32 k = 0; k < AV_SHARES; ++k) term[k] = share + 8 * k < shares ? own[share + 8 * k] : 0.0;
+#pragma unroll
+                for (u32 k = 0; k < AV_SHARES; ++k) total.add(term[k]);
             }
         }
         av_merge_lanes<8>(total);

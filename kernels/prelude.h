@@ -27,15 +27,23 @@ template <class T> AV_INLINE T av_max(T a, T b) {
     return a > b || a != a || (a == b && (i64)av_bits(b) < 0) ? a : b;
 }
 
-// A load of data that no kernel of this launch writes, and that is read once in each sweep. A matrix
-// too large for the cache is marked first to go, so that the vectors stay.
-template <class T> AV_INLINE T av_stream(const T* at) {
-#if AV_CUDA && AV_WHOLE_LOOP
-    return __ldg(at);
-#elif AV_CUDA
+// A load that marks its data first to leave the cache, so that what is wanted sooner stays. It is plain in
+// a whole loop, which may have written the data, and whose data fit in the cache.
+template <class T> AV_INLINE T av_last_use(const T* at) {
+#if AV_CUDA && !AV_WHOLE_LOOP
     return __ldcs(at);
 #else
     return *at;
+#endif
+}
+
+// A load of data that no kernel of this launch writes, and that is read once in each sweep. Only the
+// matrix of a whole loop is small enough to stay in the cache.
+template <class T> AV_INLINE T av_stream(const T* at) {
+#if AV_CUDA && AV_WHOLE_LOOP
+    return __ldg(at);
+#else
+    return av_last_use(at);
 #endif
 }
 

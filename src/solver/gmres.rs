@@ -96,7 +96,15 @@ pub(super) fn run<T: Element>(
     // All ranks must take the same steps, whatever their devices, and the host waits in each anyway.
     let distributed = x.parts().layout.team().is_some();
     let ahead = if distributed || queue.context().placement() == Placement::HostOnly { [1; 2] } else { STEPS_AHEAD };
-    let mut hessenberg = queue.zeros::<T>(ahead[1].min(steps) * (steps + 1))?;
+    let [group, most] = [ahead[0], ahead[1].min(steps)];
+    // A batch's entries below the diagonal, then up to `most` columns down to the diagonal. They lie without gaps,
+    // so that one copy fetches them, and a step's place is the same in each cycle, so that its recording is.
+    let place = |step: usize| {
+        let start: usize = (step - step % most..step).map(|earlier| earlier + 1).sum();
+        start..start + step + 1
+    };
+    let first_column = most.next_multiple_of(group);
+    let mut hessenberg = queue.zeros::<T>(first_column + most * steps)?;
     let mut small = LeastSquares { columns: Vec::new(), rotations: Vec::new(), rhs: vec![control.residual_norm] };
     let (mut outcome, mut plan) = (Outcome::IterationLimit, None);
 
@@ -104,28 +112,35 @@ pub(super) fn run<T: Element>(
     let mut norm = Scalar::<f64>::from(control.residual_norm);
     'cycle: while small.columns.len() < steps {
         let (first, before) = (small.columns.len(), small.residual_norm());
-        let batch = first..steps.min(first + steps_ahead(*pace, before / control.target, ahead));
+        let room = (steps - first).min(most - first % most);
+        let batch = first..first + room.min(steps_ahead(*pace, before / control.target, ahead));
+        let (mut below, mut columns) = hessenberg.split_at_mut(first_column)?;
+        let mut norms = Vec::new();
         for step in batch.clone() {
-            let mut column = hessenberg.range_mut((step - first) * (steps + 1)..)?.into_range(..step + 2)?;
+            let mut column = columns.range_mut(place(step))?;
             norm = queue.record(|| {
-                let (mut above, mut below) = column.split_at_mut(step + 1)?;
                 let mut z = z.column_mut(if flexible { step } else { 0 })?;
                 v.column_mut(step)?.assign(&r * norm.select(1.0 / &norm, 0.0).cast::<T>())?;
                 precondition(preconditioner, &v.column(step)?, &mut z)?;
                 apply(a, &z, &mut r)?;
                 let known = v.columns(..=step)?;
-                known.project(&r, &mut above)?;
-                known.combine(T::narrow(-1.0), &above, one, &mut r)?;
-                let norm = r.norm()?;
-                below.fill(norm.cast())?;
-                Ok(norm.cast())
+                known.project(&r, &mut column)?;
+                known.combine(T::narrow(-1.0), &column, one, &mut r)?;
+                Ok(r.norm()?.cast())
             })?;
+            norms.push(norm.cast::<T>());
         }
         plan = queue.last_plan();
-        let fetched = hessenberg.range(..batch.len() * (steps + 1))?;
-        let entries = ledger::expected(|| fetched.host())?;
-        for (step, column) in batch.clone().zip(entries.chunks(steps + 1)) {
-            match small.push(column[..step + 2].iter().map(|entry| entry.widen()).collect()) {
+        // Whole groups, so that one kernel stores them, however long the batch.
+        norms.resize(batch.len().next_multiple_of(group), zero.into());
+        for (index, norms) in norms.chunks(group).enumerate() {
+            let mut places = (index * group..).zip(norms);
+            queue.record(|| places.try_for_each(|(at, norm)| below.range_mut(at..=at)?.fill(norm)))?;
+        }
+        let fetched = hessenberg.range(..first_column + place(batch.end - 1).end)?;
+        let (below, columns) = ledger::expected(|| fetched.host())?.split_at(first_column);
+        for (step, below) in batch.clone().zip(below) {
+            match small.push(columns[place(step)].iter().chain([below]).map(|entry| entry.widen()).collect()) {
                 Ok(residual_norm) => {
                     (control.watch)(step as u64 + 1, residual_norm);
                     if residual_norm > control.target {

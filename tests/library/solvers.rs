@@ -161,3 +161,24 @@ fn reproducible_solves_have_the_same_bits_everywhere() {
         assert!(builders().all(|builder| bits(builder.threads(3), method) == wanted), "{method:?}");
     }
 }
+
+#[test]
+fn gmres_takes_the_cpus_steps_however_far_it_runs_ahead() {
+    let history = |context: &Context, restart: usize| {
+        let (mut norms, b): (Vec<f64>, Vec<f64>) = (Vec::new(), (0..400).map(|i| f64::from(i * i % 17)).collect());
+        let solver = Solver::new(Method::Gmres).restart(restart).relative_tolerance(1e-30).max_iterations(150);
+        let diagonal = (0..400).map(|i| (i, i, 2.0));
+        let others = (1..400).flat_map(|i| [(i, i - 1, -1.1), (i - 1, i, -0.9)]);
+        let a = SparseMatrix::from_triplets(context, 400, 400, diagonal.chain(others)).unwrap();
+        _ = solve(solver.monitor(|progress| norms.push(progress.residual_norm)), &a, &b);
+        norms
+    };
+    for restart in [1, 7, 11, 64, 140] {
+        let expected = history(&Context::open("cpu").unwrap(), restart);
+        for context in contexts() {
+            let found = history(&context, restart);
+            assert_eq!((found.len(), expected.len()), (151, 151), "restart {restart}");
+            assert!(found.iter().zip(&expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-6), "restart {restart}");
+        }
+    }
+}
