@@ -189,7 +189,7 @@ impl<'a> WordList<'a> {
     }
 
     /// Makes every operand ready on the device, which is all that can run out of memory.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&mut self, queue: &Queue, origin: Origin) -> Result<()> {
         record::check_claims(queue, &self.uses, origin)?;
         for ((region, mode), place) in self.uses.iter().zip(&self.places) {

@@ -132,7 +132,7 @@ impl Buffer {
         }
         let (at, bytes) = (values.as_mut_ptr() as Address, size_of_val(&*values));
         let storage = Storage::new(device, bytes, true);
-        storage.install(&mut storage.state.lock(), Side::Host, at, Backing::Heap(Box::new(values)));
+        storage.install(&mut storage.state(), Side::Host, at, Backing::Heap(Box::new(values)));
         device.book.count(crate::ledger::Activity::Allocation, origin, bytes);
         Ok(Self(Arc::new(storage)))
     }

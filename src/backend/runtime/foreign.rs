@@ -51,7 +51,7 @@ impl Storage {
             );
         }
         let storage = Self::blank(device, bytes, aliased, true, Some(side));
-        storage.install(&mut storage.state.lock(), side, at, backing);
+        storage.install(&mut storage.state(), side, at, backing);
         storage.note(side, 0..bytes, Effect::Change, None);
         Ok(storage)
     }
@@ -76,7 +76,7 @@ impl Storage {
         self.cancel_arrivals();
         let _no_launch = self.pins.write();
         let (backing, pending) = {
-            let mut state = self.state.lock();
+            let mut state = self.state();
             (state.backing[side as usize].take(), state.coherence.pending(side))
         };
         // Recorded work that outlives the loan now fails to find the memory, on either side.

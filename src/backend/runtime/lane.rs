@@ -198,7 +198,7 @@ impl Lanes {
     }
 
     /// Queues `work`, which takes about `seconds`, after `waits`. The host does not wait.
-    #[inline]
+    #[inline(always)]
     pub fn issue(
         &self,
         lane: &Lane,

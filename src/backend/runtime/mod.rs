@@ -11,6 +11,7 @@
 pub(crate) mod background;
 mod buffer;
 mod clearance;
+mod deferred;
 mod flight;
 mod foreign;
 mod lane;
@@ -96,15 +97,17 @@ impl Device {
     }
 
     /// An error that names both, unless `other` is this very device.
-    #[inline]
+    #[inline(always)]
     pub fn expect_same(&self, other: &Self, origin: Origin) -> Result<()> {
-        if std::ptr::eq(self, other) {
-            return Ok(());
-        }
-        Err(Error::mismatch(format!(
+        if std::ptr::eq(self, other) { Ok(()) } else { Err(self.mixed_with(other, origin.spilled())) }
+    }
+
+    #[cold]
+    fn mixed_with(&self, other: &Self, origin: Origin) -> Error {
+        Error::mismatch(format!(
             "{} at {} mixes context {} ({}) with context {} ({}); `transfer_from` copies between contexts",
             origin.what, origin.site, self.serial, self.id, other.serial, other.id
-        )))
+        ))
     }
 
     pub fn cpu(cpu: Cpu) -> Arc<Self> {

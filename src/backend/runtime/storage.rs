@@ -12,9 +12,15 @@ use std::{
     },
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use super::{Accelerator, Device, Lane, clearance::Clearance, pool::Block, relay::Arrivals};
+use super::{
+    Accelerator, Device, Lane,
+    clearance::Clearance,
+    deferred::{Deferred, Entered},
+    pool::Block,
+    relay::Arrivals,
+};
 use crate::{
     Error, ErrorKind, Placement, Result,
     backend::{Address, Memory, Touch},
@@ -34,6 +40,7 @@ pub(super) enum Backing {
 
 pub(super) struct State {
     pub coherence: Coherence,
+    entered: Entered,
     /// By side. An aliased storage uses one of the two.
     pub(super) backing: [Option<Backing>; 2],
 }
@@ -51,9 +58,11 @@ pub(crate) struct Storage {
     /// All of it is fresh on the device, so a launch has nothing to prepare.
     resident: AtomicBool,
     pub(super) clearance: Clearance,
+    deferred: Deferred,
     /// Its owner is gone: only queued or recorded work can still read it.
     pub orphaned: AtomicBool,
-    pub(super) state: Mutex<State>,
+    /// Only ever reached through [`Storage::state`].
+    state: Mutex<State>,
     /// Held while gaps are filled, so that two readers do not both fill them.
     pub(super) refresh: Mutex<()>,
     /// See [`Storage::pin`].
@@ -78,8 +87,13 @@ impl Storage {
             addresses: Default::default(),
             resident: AtomicBool::new(false),
             clearance: Clearance::default(),
+            deferred: Deferred::default(),
             orphaned: AtomicBool::new(false),
-            state: Mutex::new(State { coherence: Coherence::new(bytes, aliased), backing: [None, None] }),
+            state: Mutex::new(State {
+                coherence: Coherence::new(bytes, aliased),
+                entered: Entered::default(),
+                backing: [None, None],
+            }),
             refresh: Mutex::new(()),
             pins: RwLock::new(()),
             arrivals: Arrivals::default(),
@@ -89,6 +103,15 @@ impl Storage {
     /// Zeros, with no memory until a side is used.
     pub(super) fn new(device: &Arc<Device>, bytes: usize, counted: bool) -> Self {
         Self::blank(device, bytes, device.placement != Placement::Mirrored, counted, None)
+    }
+
+    /// Locks the state, and brings it up to date.
+    #[inline]
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        let mut guard = self.state.lock();
+        let State { coherence, entered, .. } = &mut *guard;
+        self.deferred.enter(entered, coherence, self.bytes);
+        guard
     }
 
     pub(super) fn install(&self, state: &mut State, side: Side, at: Address, backing: Backing) {
@@ -115,7 +138,7 @@ impl Storage {
 
     fn allocate_now(&self, side: Side, origin: Origin) -> Result<Address> {
         let _only_one = self.refresh.lock();
-        if self.foreign.is_some_and(|side| self.state.lock().backing[side as usize].is_none()) {
+        if self.foreign.is_some_and(|side| self.state().backing[side as usize].is_none()) {
             return Err(Error::invalid("the vector's memory has gone back to its owner"));
         }
         if self.address(side) == 0 {
@@ -129,11 +152,11 @@ impl Storage {
                     };
                     let pool = own.pool(if on_device { Memory::Device } else { Memory::Pinned });
                     let block = pool.take(own, self.bytes, side == Side::Host, origin)?;
-                    self.state.lock().coherence.inherit(side, &block.pending);
+                    self.state().coherence.inherit(side, &block.pending);
                     (block.at, Backing::Pool(block))
                 }
             };
-            self.install(&mut self.state.lock(), side, at, backing);
+            self.install(&mut self.state(), side, at, backing);
             if self.counted {
                 self.device.book.count(Activity::Allocation, origin, self.bytes);
             }
@@ -142,12 +165,23 @@ impl Storage {
     }
 
     pub(super) fn conflicts(&self, side: Side, range: Range<usize>, write: bool, actor: Actor, waits: &mut Stamps) {
-        self.state.lock().coherence.conflicts(side, range, write, actor, waits);
+        self.state().coherence.conflicts(side, range, write, actor, waits);
     }
 
-    #[inline]
+    /// Notes a launch. One that changes neither the clearance nor what is resident needs no lock.
+    #[inline(always)]
+    pub(super) fn note_launch(&self, range: Range<usize>, mode: Mode, stamp: Stamp) {
+        let steady = range.len() == self.bytes
+            && self.clearance.allows(stamp.lane, mode.writes())
+            && self.resident.load(Acquire);
+        if !(steady && self.deferred.keep(stamp, mode.writes())) {
+            self.note(Side::Device, range, mode.into(), Some(stamp));
+        }
+    }
+
+    #[inline(never)]
     pub(super) fn note(&self, side: Side, range: Range<usize>, effect: Effect, stamp: Option<Stamp>) {
-        let mut state = self.state.lock();
+        let mut state = self.state();
         let whole = side == Side::Device && range.len() == self.bytes;
         self.clearance.note(stamp.map(|stamp| stamp.lane), effect != Effect::Read, whole);
         state.coherence.note(side, range, effect, stamp);
@@ -221,7 +255,7 @@ impl Storage {
         lane: Option<&Lane>,
         origin: Origin,
     ) -> Result<()> {
-        let gaps = || self.state.lock().coherence.missing(side, range.clone());
+        let gaps = || self.state().coherence.missing(side, range.clone());
         if gaps().is_empty() {
             return Ok(());
         }
@@ -246,7 +280,8 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let State { coherence, backing } = self.state.get_mut();
+        let State { coherence, entered, backing } = self.state.get_mut();
+        self.deferred.enter(entered, coherence, self.bytes);
         for side in [Side::Host, Side::Device] {
             if let (Some(Backing::Pool(mut block)), Some(own)) =
                 (backing[side as usize].take(), self.device.accelerator())

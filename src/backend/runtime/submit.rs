@@ -71,7 +71,7 @@ impl Device {
     }
 
     /// Runs `calls` in order, `rounds` times over, as one piece of work that takes about `seconds`.
-    #[inline]
+    #[inline(always)]
     pub fn launch(
         &self,
         lane: Option<&Lane>,
@@ -81,7 +81,9 @@ impl Device {
         seconds: f64,
     ) -> Result<()> {
         let Some(first) = calls.first() else { return Ok(()) };
-        calls.iter().for_each(|call| self.book.launched(call.origin, rounds));
+        for call in calls {
+            self.book.launched(call.origin, rounds);
+        }
         match (&self.engine, lane) {
             (Engine::Cpu(cpu), _) => each_call(calls, rounds, |call| {
                 let _span = self.book.tracer.work(call.origin, None, 0);
@@ -94,14 +96,21 @@ impl Device {
                 {
                     waits.add(old);
                 }
-                let issued = own.lanes.issue(lane, &waits, seconds, first.origin, |stream| {
-                    each_call(calls, rounds, |call| {
-                        let _span = self.book.tracer.work(call.origin, Some(lane.place(Track::Queue)), 0);
-                        // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
-                        // follows their conflicts, and the notes below keep their memory until the work ends.
-                        unsafe { stream.launch(call.as_launch()?) }
-                    })
-                });
+                let issued = own.lanes.issue(
+                    lane,
+                    &waits,
+                    seconds,
+                    first.origin,
+                    #[inline(always)]
+                    |stream| {
+                        each_call(calls, rounds, |call| {
+                            let _span = self.book.tracer.work(call.origin, Some(lane.place(Track::Queue)), 0);
+                            // SAFETY: by `Call`'s contract the kernels touch only `uses` and `mailboxes`. The lane
+                            // follows their conflicts, and the notes below keep their memory until the work ends.
+                            unsafe { stream.launch(call.as_launch()?) }
+                        })
+                    },
+                );
                 // Some launches may be queued even if a later one was refused.
                 let stamp = issued.as_ref().map_or_else(|_| lane.tail(), |stamp| *stamp);
                 note(uses, stamp);
@@ -153,12 +162,17 @@ impl Drop for ForeignWork<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn each_call(calls: &[Call<'_>], rounds: u64, mut run: impl FnMut(&Call<'_>) -> Result<()>) -> Result<()> {
-    (0..rounds).try_for_each(|_| calls.iter().try_for_each(&mut run))
+    for _ in 0..rounds {
+        for call in calls {
+            run(call)?;
+        }
+    }
+    Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn conflicts(lane: &Lane, uses: &[Use<'_>]) -> Stamps {
     let mut waits = Stamps::default();
     for (region, mode) in uses {
@@ -169,10 +183,10 @@ fn conflicts(lane: &Lane, uses: &[Use<'_>]) -> Stamps {
     waits
 }
 
-#[inline]
+#[inline(always)]
 fn note(uses: &[Use<'_>], stamp: Stamp) {
     for (region, mode) in uses {
-        region.storage.note(Side::Device, region.range(), (*mode).into(), Some(stamp));
+        region.storage.note_launch(region.range(), *mode, stamp);
     }
 }
 

@@ -136,7 +136,7 @@ impl View<'_> {
         storage.allocate(side, origin)?;
         if storage.foreign == Some(Side::Host) && !storage.aliased {
             let _only_one = storage.refresh.lock();
-            let gaps = storage.state.lock().coherence.missing(side, region.range());
+            let gaps = storage.state().coherence.missing(side, region.range());
             for gap in gaps.into_iter().filter(|gap| !gap.zero) {
                 let (gap, mut waits) =
                     (Region { start: gap.range.start, end: gap.range.end, ..region }, Stamps::default());

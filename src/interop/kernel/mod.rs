@@ -189,10 +189,11 @@ impl<S: Parameter> Kernel<S> {
     /// those that its signature lets it, and touches no other memory of the program.
     #[track_caller]
     pub unsafe fn launch(&self, queue: &Queue, grid: Grid, arguments: S::Argument<'_>) -> Result<()> {
-        let mut packed = Packed::default();
-        let ([x, y, z], Packed(list)) = (grid.blocks, &mut packed);
+        let ([x, y, z], mut packed) = (grid.blocks, Packed::default());
         // No loop's status guards it.
-        list.words.extend_from_slice(&[0, x, y, z, grid.shared_bytes].map(|word| word as u64));
+        for word in [0, x, y, z, grid.shared_bytes] {
+            packed.0.words.push(word as u64);
+        }
         S::pack(&arguments, &mut packed);
         self.code.launch(queue, &grid, &mut packed.0, Origin::here(self.code.name))
     }

@@ -1,0 +1,109 @@
+//! Spares a launch the buffer's lock while the buffer stays on one lane.
+
+use std::sync::atomic::{
+    AtomicU64, AtomicUsize,
+    Ordering::{AcqRel, Acquire, Release},
+};
+
+use crate::coherence::{Coherence, Effect, Side, Stamp};
+
+const UNBOUND: usize = usize::MAX;
+
+/// The latest read and write of a buffer's whole device side by one lane, which stand for all its earlier ones.
+/// Whoever takes the buffer's lock enters them into its state first.
+pub(super) struct Deferred {
+    /// The first lane that used the whole side. It never changes, so that two readers cannot mix their numbers.
+    lane: AtomicUsize,
+    read: AtomicU64,
+    write: AtomicU64,
+}
+
+/// The latest read and write that the state has been told of.
+#[derive(Default)]
+pub(super) struct Entered([u64; 2]);
+
+impl Default for Deferred {
+    fn default() -> Self {
+        Self { lane: AtomicUsize::new(UNBOUND), read: AtomicU64::new(0), write: AtomicU64::new(0) }
+    }
+}
+
+impl Deferred {
+    /// Keeps a note of an access to the whole side, unless it is another lane's.
+    #[inline(always)]
+    pub fn keep(&self, stamp: Stamp, write: bool) -> bool {
+        let ours = match self.lane.load(Acquire) {
+            UNBOUND => self.lane.compare_exchange(UNBOUND, stamp.lane, AcqRel, Acquire).is_ok(),
+            lane => lane == stamp.lane,
+        };
+        match (ours, write) {
+            (false, _) => {}
+            // A writer is alone, but readers on two threads may get here in either order.
+            (true, true) => self.write.store(stamp.number, Release),
+            (true, false) => _ = self.read.fetch_max(stamp.number, AcqRel),
+        }
+        ours
+    }
+
+    /// Brings the state of a buffer of `bytes` up to date. The caller holds the buffer's lock.
+    #[inline]
+    pub fn enter(&self, Entered(entered): &mut Entered, state: &mut Coherence, bytes: usize) {
+        let latest @ [read, write] = [self.read.load(Acquire), self.write.load(Acquire)];
+        if latest == *entered {
+            return;
+        }
+        let stamp = |number| Some(Stamp { lane: self.lane.load(Acquire), number });
+        if write > entered[1] {
+            state.note(Side::Device, 0..bytes, Effect::Change, stamp(write));
+        }
+        if read > entered[0].max(write) {
+            state.note(Side::Device, 0..bytes, Effect::Read, stamp(read));
+        }
+        *entered = latest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::coherence::{Actor, Stamps};
+
+    /// All that the state would answer about each byte.
+    fn answers(state: &Coherence) -> impl PartialEq + std::fmt::Debug {
+        let questions = [Side::Host, Side::Device].into_iter().flat_map(|side| [(side, 0..1), (side, 1..2)]);
+        let answer = |(side, range): (Side, std::ops::Range<usize>)| {
+            let waits = [false, true].map(|write| {
+                let mut waits = Stamps::default();
+                state.conflicts(side, range.clone(), write, Actor::Host, &mut waits);
+                waits
+            });
+            (state.missing(side, range), waits)
+        };
+        questions.map(answer).collect::<Vec<_>>()
+    }
+
+    #[test]
+    fn late_notes_leave_the_same_state_as_prompt_ones() {
+        let (mut rng, mut kept) = (fastrand::Rng::with_seed(1), 0);
+        for aliased in (0..400).map(|round| round % 2 == 0) {
+            let [mut prompt, mut late] = [(); 2].map(|()| Coherence::new(2, aliased));
+            let (deferred, mut entered) = (Deferred::default(), Entered::default());
+            for number in 1..30 {
+                let (lane, write) = ([None, Some(0), Some(0), Some(0), Some(1)][rng.usize(..5)], rng.bool());
+                let (range, stamp) =
+                    ([0..2, 0..2, 0..2, 1..2][rng.usize(..4)].clone(), lane.map(|lane| Stamp { lane, number }));
+                let side = if lane.is_some() { Side::Device } else { Side::Host };
+                let effect = if write { Effect::Change } else { Effect::Read };
+                prompt.note(side, range.clone(), effect, stamp);
+                if range.len() == 2 && stamp.is_some_and(|stamp| deferred.keep(stamp, write)) {
+                    kept += 1;
+                    continue;
+                }
+                deferred.enter(&mut entered, &mut late, 2);
+                late.note(side, range, effect, stamp);
+                assert_eq!(answers(&late), answers(&prompt));
+            }
+        }
+        assert!(kept > 1000);
+    }
+}
