@@ -11,7 +11,7 @@ use crate::{
     programs,
 };
 
-/// More chunks than staging holds at once, and a short last one.
+/// Several chunks of staging, and a short last one.
 const LONG: usize = (9 << 20) / 8 + 3;
 
 fn ramp(len: usize) -> Vec<f64> {
@@ -38,6 +38,18 @@ fn a_round_trip_is_queued_whole_without_a_wait() -> Result<()> {
         assert_eq!(wanted.as_ptr(), place);
         wanted.iter_mut().take(1).for_each(|first| *first = -1.0);
         assert!(down == wanted && *pinned_down == wanted, "{len} entries");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_copy_longer_than_all_staging_chunks_arrives_whole() -> Result<()> {
+    let values = ramp((41 << 20) / 8 + 3);
+    for context in accelerators() {
+        let mut x = context.vector_from(&values)?;
+        assert!(x.download(vec![0.0; values.len()])?.wait()? == values);
+        let reversed = x.upload(values.iter().rev().copied().collect::<Vec<_>>())?.wait()?;
+        assert!(x.to_vec()? == reversed);
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod binned;
 mod blas;
+mod copy;
 mod elementwise;
 mod launch;
 mod pages;
@@ -15,8 +16,9 @@ mod team;
 #[cfg(test)]
 pub(super) mod tests;
 
-use std::{num::NonZero, ops::Range, ptr, slice, sync::LazyLock, thread};
+use std::{num::NonZero, ops::Range, ptr, slice, thread};
 
+pub(crate) use copy::{parallel_copy, staging_copy};
 pub(crate) use launch::Compiled;
 pub(crate) use pages::prefer_huge_pages;
 pub(crate) use prefetch::follows_many_streams;
@@ -117,20 +119,4 @@ pub(crate) fn product_name() -> String {
     let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = info.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
     model.map_or_else(|| format!("{} processor", std::env::consts::ARCH), str::to_owned)
-}
-
-/// Copies on several threads, since one cannot fill a GPU's link.
-///
-/// # Panics
-/// If the lengths differ.
-pub(crate) fn parallel_copy(to: &mut [u8], from: &[u8]) {
-    /// More threads than this gain little, and take cores from the program.
-    const THREADS: usize = 8;
-    const BYTES_PER_THREAD: usize = 256 << 10;
-    static TEAM: LazyLock<Team> = LazyLock::new(|| Team::new(available_threads().min(THREADS)));
-
-    assert_eq!(to.len(), from.len(), "the two ends of a copy differ in length");
-    let parts = (from.len() / BYTES_PER_THREAD).clamp(1, TEAM.threads());
-    let piece = from.len().div_ceil(parts).next_multiple_of(64);
-    TEAM.share(parts, to, piece, |part, to| to.copy_from_slice(&from[part * piece..][..to.len()]));
 }

@@ -168,7 +168,7 @@ unsafe extern "C" fn copy_on_host(job: *mut c_void) {
     // SAFETY: `copy` boxed the job for this one call, and its caller keeps the ranges valid and apart.
     unsafe {
         let [to, from, bytes] = *Box::from_raw(job.cast::<[usize; 3]>());
-        cpu::parallel_copy(slice::from_raw_parts_mut(to as _, bytes), slice::from_raw_parts(from as _, bytes));
+        cpu::staging_copy(slice::from_raw_parts_mut(to as _, bytes), slice::from_raw_parts(from as _, bytes));
     }
 }
 

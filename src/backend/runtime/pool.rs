@@ -88,7 +88,7 @@ impl Pool {
             Some((block, piled_up)) if !for_host || piled_up || is_quiet(own, &block, origin) => return Ok(block),
             other => other,
         };
-        if busy.is_none() && size > staging::CHUNK && self.hoards() {
+        if busy.is_none() && size > staging::LONGEST_CHUNK && self.hoards() {
             ledger::expected(|| self.trim(own, origin))?;
         }
         let grown = self.grow(own, size, origin);

@@ -8,14 +8,19 @@ use std::{collections::VecDeque, ops::Range, slice};
 use super::{Accelerator, Lane, Storage, lane::ANY_LANE, pool::Block};
 use crate::{
     Result,
-    backend::{Address, Route, Touch, cpu::parallel_copy},
+    backend::{Address, Route, Touch, cpu::staging_copy},
     coherence::{Actor, Effect, Side, Stamp, Stamps},
     ledger::{self, Activity, Track},
     site::Origin,
 };
 
+/// The chunks of a copy that the caller's thread drives.
 pub(super) const CHUNK: usize = 4 << 20;
-pub(super) const CHUNKS: usize = 4;
+/// The most in the chunks of a copy that a stream drives, whose every call to the host takes time.
+pub(super) const LONGEST_CHUNK: usize = 8 << 20;
+/// All chunks of one copy. With half of this, a download runs at half the speed: the engine writes to lines that
+/// the threads which read them still hold in their caches.
+pub(super) const RING: usize = 32 << 20;
 /// Bytes per second between host and device, for estimates.
 pub(super) const LINK_BANDWIDTH: f64 = 25e9;
 
@@ -34,7 +39,7 @@ impl Ring<'_> {
     /// Takes all chunks first, so that running out of memory changes nothing.
     pub fn new(own: &Accelerator, bytes: usize, origin: Origin) -> Result<Ring<'_>> {
         let mut ring = Ring { own, chunks: VecDeque::new() };
-        for _ in 0..bytes.div_ceil(CHUNK).min(CHUNKS) {
+        for _ in 0..bytes.div_ceil(CHUNK).min(RING / CHUNK) {
             ring.chunks.push_back(own.pinned_memory.take(own, bytes.min(CHUNK), true, origin)?);
         }
         Ok(ring)
@@ -137,8 +142,7 @@ impl Storage {
     ) -> Result<()> {
         let mut ring = Ring::new(own, from.len(), origin)?;
         own.book.copy(Activity::CopyToDevice, origin, from.len())?;
-        let at_once =
-            from.len() <= CHUNK * CHUNKS && ring.chunks.iter().all(|chunk| own.lanes.knows_done(&chunk.pending));
+        let at_once = from.len() <= RING && ring.chunks.iter().all(|chunk| own.lanes.knows_done(&chunk.pending));
         let mut send = || self.send(&mut ring, start, from, effect, origin);
         if at_once { send() } else { own.book.wait(Activity::HostWait, origin, send) }
     }
@@ -157,7 +161,7 @@ impl Storage {
         let lane = own.lanes.for_copy(Route::Up, &waits, origin)?;
         for (index, piece) in from.chunks(CHUNK).enumerate() {
             let range = start + index * CHUNK..start + index * CHUNK + piece.len();
-            parallel_copy(ring.on_host(index, piece.len(), true, origin)?, piece);
+            staging_copy(ring.on_host(index, piece.len(), true, origin)?, piece);
             let ends = [self.address(Side::Device) + range.start, ring.chunk(index).at];
             // SAFETY: the chunk and the storage both keep the stamp, and outlive its work.
             let stamp = unsafe { own.copy(&lane, &waits, ends, piece.len(), Route::Up, origin)? };
@@ -193,7 +197,7 @@ impl Storage {
                 let ahead = ring.chunks.len();
                 (0..ahead).try_for_each(|index| fetch(&mut ring, index))?;
                 for (index, piece) in to.chunks_mut(CHUNK).enumerate() {
-                    parallel_copy(piece, ring.on_host(index, piece.len(), false, origin)?);
+                    staging_copy(piece, ring.on_host(index, piece.len(), false, origin)?);
                     fetch(&mut ring, index + ahead)?;
                 }
                 Ok(())

@@ -20,8 +20,7 @@ use crate::{
 
 /// A chunk is this share of its transfer, since the legs cannot overlap for the length of one.
 const SHARE: usize = 8;
-/// Below this, a stream's call to the host takes longer than the copy. The ring should stay in the host's cache,
-/// which sets the other bound.
+/// Below this, a stream's call to the host takes longer than the copy.
 const LEAST_CHUNK: usize = 1 << 20;
 
 impl Region<'_> {
@@ -62,8 +61,8 @@ impl Flight {
             [Side::Host, Side::Device].into_iter().for_each(|side| note(side, region.range(), stamp));
             return Ok(());
         }
-        let size = (bytes / SHARE).next_power_of_two().clamp(LEAST_CHUNK, staging::CHUNK).min(bytes);
-        let (first, count) = (self.chunks.len(), bytes.div_ceil(size).min(staging::CHUNKS));
+        let size = (bytes / SHARE).next_power_of_two().clamp(LEAST_CHUNK, staging::LONGEST_CHUNK).min(bytes);
+        let (first, count) = (self.chunks.len(), bytes.div_ceil(size).min(staging::RING / size));
         for _ in 0..count {
             self.chunks.push(own.pinned_memory.take(own, size, true, origin)?);
         }

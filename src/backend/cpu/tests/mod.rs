@@ -193,12 +193,3 @@ fn senseless_thread_counts_are_refused() {
         assert!(Cpu::new(Some(threads)).is_err_and(|error| error.to_string().contains("thread count")));
     }
 }
-
-#[test]
-fn a_parallel_copy_copies_every_byte() {
-    for len in [0, 1, (1 << 20) + 13] {
-        let (from, mut to): (Vec<u8>, _) = ((0..len).map(|i| (i % 251) as u8).collect(), vec![255; len]);
-        parallel_copy(&mut to, &from);
-        assert!(to == from);
-    }
-}
