@@ -1,13 +1,11 @@
 //! A kernel that faults.
 
-use std::{env, process::Command, thread};
-
 use ambivec::{
     Context, ErrorKind, Result,
     kernel::{Grid, Kernel, ReadWrite},
 };
 
-use crate::{block_on, devices};
+use crate::{alone, block_on};
 
 fn fails_cleanly(context: &Context) -> Result<()> {
     let source = "__device__ void stray(double* x) { *(volatile double*)8 = x[0]; }";
@@ -46,18 +44,6 @@ fn fails_cleanly(context: &Context) -> Result<()> {
 
 #[test]
 fn a_fault_names_its_operation_and_later_calls_fail_cleanly() -> Result<()> {
-    const ALONE: &str = "AMBIVEC_TEST_ALONE";
-    for device in devices().into_iter().filter(|device| device != "cpu") {
-        if device.starts_with("sim") || env::var_os(ALONE).is_some() {
-            fails_cleanly(&Context::open(&device)?)?;
-            continue;
-        }
-        // A real GPU is lost to the whole process.
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", thread::current().name().unwrap()]).env(ALONE, "1").env("AMBIVEC_TEST_DEVICES", device);
-        let output = child.output().unwrap();
-        let log = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && log.contains("1 passed"), "{}: {log}", output.status);
-    }
-    Ok(())
+    // A real GPU is lost to the whole process.
+    alone(fails_cleanly)
 }

@@ -12,15 +12,17 @@ mod trace;
 mod transfers;
 
 use std::{
+    env,
+    process::Command,
     sync::Arc,
     task::{Poll, Wake},
     thread::{self, Thread},
 };
 
-use ambivec::{Context, Placement};
+use ambivec::{Context, Placement, Result};
 
 fn named_devices() -> Option<Vec<String>> {
-    std::env::var("AMBIVEC_TEST_DEVICES").ok().map(|names| names.split(',').map(String::from).collect())
+    env::var("AMBIVEC_TEST_DEVICES").ok().map(|names| names.split(',').map(String::from).collect())
 }
 
 fn devices() -> Vec<String> {
@@ -34,6 +36,23 @@ fn contexts() -> impl Iterator<Item = Context> {
 /// Those that run behind the host.
 fn accelerators() -> impl Iterator<Item = Context> {
     contexts().filter(|context| context.placement() != Placement::HostOnly)
+}
+
+/// Runs `test`, which is the whole of the calling test, on each accelerator. A real one gets a process of its own.
+fn alone(test: impl Fn(&Context) -> Result<()>) -> Result<()> {
+    const ALONE: &str = "AMBIVEC_TEST_ALONE";
+    for device in devices().into_iter().filter(|device| device != "cpu") {
+        if device.starts_with("sim") || env::var_os(ALONE).is_some() {
+            test(&Context::open(&device)?)?;
+            continue;
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", thread::current().name().unwrap()]).env(ALONE, "1").env("AMBIVEC_TEST_DEVICES", device);
+        let output = child.output().unwrap();
+        let log = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && log.contains("1 passed"), "{}: {log}", output.status);
+    }
+    Ok(())
 }
 
 /// The smallest executor: it polls again only when woken.

@@ -18,7 +18,7 @@ use ambivec::{
     ledger,
 };
 
-use crate::{accelerators, contexts, harness::on_mock};
+use crate::{accelerators, alone, contexts, harness::on_mock};
 
 #[test]
 fn handles_cross_threads() {
@@ -92,7 +92,8 @@ fn one_threads_wait_does_not_block_anothers_launches() -> Result<()> {
     }";
     // SAFETY: the address is that of the two words below, which outlive the kernel.
     let flags_at = |at: usize| unsafe { &*(at as *const [AtomicU32; 2]) };
-    for context in accelerators() {
+    // A driver holds up all launches while it waits to load a kernel or free memory, as for another test.
+    alone(|context| {
         let hold = Kernel::<(Write<f64>, usize)>::builder("hold", source)
             .block([1; 3])
             .on_host(move |(released, at)| {
@@ -103,7 +104,7 @@ fn one_threads_wait_does_not_block_anothers_launches() -> Result<()> {
                 }
                 released[0] = flags[1].load(SeqCst).into();
             })
-            .compile(&context)?;
+            .compile(context)?;
         let (mut words, side) = (context.pinned::<f32>(2)?, context.new_queue()?);
         let (mut released, mut y, at) =
             (context.zeros::<f64>(1)?, context.zeros::<f64>(8)?, words.as_mut_ptr() as usize);
@@ -122,8 +123,8 @@ fn one_threads_wait_does_not_block_anothers_launches() -> Result<()> {
             waiter.join().unwrap().map(|released| assert_eq!(released, 1.0, "the launches came after the wait"))
         })?;
         assert_eq!(y.host()?[0], 2f64.powi(100));
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn works_on_adopted_streams(context: &Context) -> Result<()> {
