@@ -11,6 +11,14 @@ struct AvScratch {
     u64 partials[AV_PARTIAL_WORDS];
 };
 
+// A kernel may start before the last one's writes have landed, so it calls this before it touches memory.
+// No kernel admits the next one before its own end: that was slower.
+AV_INLINE void av_await_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // Merges across each group of LANES neighbouring lanes. All of them get the result.
 template <int LANES, class Sums> AV_INLINE void av_merge_lanes(Sums& sums) {
     constexpr int WORDS = sizeof(Sums) / 8;

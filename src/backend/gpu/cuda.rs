@@ -43,6 +43,8 @@ functions! {
         map_peer = cuCtxEnablePeerAccess(usize, c_uint) -> Code;
         copy = cuMemcpyAsync(usize, usize, usize, *mut StreamObject) -> Code;
         set_attribute = cuFuncSetAttribute(*mut FunctionObject, c_uint, c_int) -> Code;
+        get_attribute = cuFuncGetAttribute(*mut c_int, c_uint, *mut FunctionObject) -> Code;
+        launch_configured = cuLaunchKernelEx(*const c_void, *mut FunctionObject, *mut *mut c_void, *mut *mut c_void) -> Code;
         launch_cooperative = cuLaunchCooperativeKernel(
             *mut FunctionObject, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, *mut StreamObject, *mut *mut c_void
         ) -> Code;
@@ -132,6 +134,51 @@ impl Cuda {
     ) -> Code {
         // SAFETY: the caller vouches for the launch.
         unsafe { (self.own.launch_cooperative)(function, grid, 1, 1, block, 1, 1, 0, stream, parameters) }
+    }
+
+    /// Whether a kernel's `av_await_turn` really waits. It does not if it was compiled for an older device.
+    ///
+    /// # Safety
+    /// `function` is loaded.
+    pub unsafe fn awaits_turn(&self, function: *mut FunctionObject) -> bool {
+        let (attribute, mut architecture) = (sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION, 0);
+        // SAFETY: the caller vouches for the function, and `architecture` outlives the call.
+        let code = unsafe { (self.own.get_attribute)(&mut architecture, attribute as c_uint, function) };
+        code == SUCCESS && architecture >= 90
+    }
+
+    /// Launches a kernel that may start as the stream's last one ends, before its writes have landed.
+    ///
+    /// # Safety
+    /// As for any launch, and the kernel [awaits its turn](Self::awaits_turn) before it touches memory.
+    #[inline]
+    pub unsafe fn launch_early(
+        &self,
+        function: *mut FunctionObject,
+        grid: u32,
+        block: u32,
+        stream: *mut StreamObject,
+        parameters: *mut *mut c_void,
+    ) -> Code {
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: block,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream.cast(),
+            attrs: &mut early,
+            numAttrs: 1,
+        };
+        // SAFETY: the caller vouches for the launch, and `config` outlives the call.
+        unsafe { (self.own.launch_configured)((&raw const config).cast(), function, parameters, std::ptr::null_mut()) }
     }
 
     /// Asks for more dynamic shared memory than the 48 KiB that a kernel gets unasked.

@@ -44,11 +44,21 @@ pub(super) enum Code {
     },
 }
 
+/// Where a launch goes.
+#[derive(Clone, Copy)]
+pub(super) struct Outlet {
+    pub stream: *mut StreamObject,
+    pub scratch: Address,
+    /// Whether the stream is making a graph. Early launches gain little there, and need CUDA 12.3.
+    pub captures: bool,
+}
+
 /// A kernel of ours on the device.
 pub(super) struct Loaded {
     function: Handle<FunctionObject>,
     grid: codegen::Grid,
     pub cooperative: bool,
+    awaits_turn: bool,
 }
 
 impl Loaded {
@@ -60,20 +70,17 @@ impl Loaded {
         let code = unsafe { device.driver.occupancy(&mut blocks, function.0, codegen::BLOCK as c_int, 0) };
         device.check(code, "sizing a grid")?;
         let resident = blocks.max(1) as u32 * device.target.processors;
-        Ok(Self { function, grid: codegen::Grid::new(kernel, resident), cooperative: codegen::cooperative(kernel) })
+        // SAFETY: the function is loaded.
+        let awaits_turn = matches!(device.driver, Driver::Cuda(cuda) if unsafe { cuda.awaits_turn(function.0) });
+        let (grid, cooperative) = (codegen::Grid::new(kernel, resident), codegen::cooperative(kernel));
+        Ok(Self { function, grid, cooperative, awaits_turn })
     }
 
     /// # Safety
     /// The device is entered, `words` is long enough for `kernel`, and the rules of a launch hold.
     #[inline]
-    pub unsafe fn launch(
-        &self,
-        device: &Device,
-        kernel: &Kernel,
-        words: &[u64],
-        stream: *mut StreamObject,
-        mut scratch: Address,
-    ) -> Result<()> {
+    pub unsafe fn launch(&self, device: &Device, kernel: &Kernel, words: &[u64], outlet: Outlet) -> Result<()> {
+        let Outlet { stream, mut scratch, captures } = outlet;
         let (function, grid, block) = (self.function.0, self.grid.blocks(words), codegen::BLOCK);
         // A struct cannot be empty, so a kernel without words still takes one.
         let words = if words.is_empty() { &[0] } else { words };
@@ -84,6 +91,9 @@ impl Loaded {
             match device.driver {
                 Driver::Cuda(cuda) if self.cooperative => {
                     cuda.launch_cooperative(function, grid, block, stream, parameters)
+                }
+                Driver::Cuda(cuda) if self.awaits_turn && !captures => {
+                    cuda.launch_early(function, grid, block, stream, parameters)
                 }
                 Driver::Hip(_) if self.cooperative => {
                     return Err(Error::invalid(format!("{} is too many steps for one kernel on HIP", kernel.name)));
@@ -131,14 +141,14 @@ impl Program {
     /// The device is entered, the program came from [`Program::of`] for these words, and the rules of a
     /// launch hold.
     #[inline]
-    pub unsafe fn launch(&self, words: &[u64], stream: *mut StreamObject, scratch: Address) -> Result<()> {
-        let device = &*self.device;
+    pub unsafe fn launch(&self, words: &[u64], outlet: Outlet) -> Result<()> {
+        let (device, stream) = (&*self.device, outlet.stream);
         // SAFETY: the caller vouches for the launch.
         unsafe {
             match &self.code {
-                Code::Ours { kernel, whole, .. } => whole.launch(device, kernel, words, stream, scratch),
+                Code::Ours { kernel, whole, .. } => whole.launch(device, kernel, words, outlet),
                 Code::Users { function, block } => launch_users(device, function.0, *block, words, stream),
-                Code::Graph { replay, scratch: own } if *own == scratch => {
+                Code::Graph { replay, scratch } if *scratch == outlet.scratch => {
                     device.check(device.driver.replay(replay.0, stream), "launching a graph")
                 }
                 Code::Graph { .. } => Err(Error::mismatch("a graph runs only on the stream that made it")),

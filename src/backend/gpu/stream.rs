@@ -20,7 +20,7 @@ use super::{
     device::Device,
     driver::{CAPTURE_INVALIDATED, CAPTURE_RELAXED, Handle, STREAM_NON_BLOCKING, StreamObject},
     event::GpuEvent,
-    program::{Code, Loaded, Program},
+    program::{Code, Loaded, Outlet, Program},
     trail::Trail,
     workspace::Workspace,
 };
@@ -124,24 +124,29 @@ impl GpuStream {
         Ok(session)
     }
 
+    #[inline]
+    fn outlet(&self) -> Outlet {
+        Outlet { stream: self.raw.handle.0, scratch: self.workspace.scratch, captures: false }
+    }
+
     /// Runs a launch through BLAS, or through our own kernel if BLAS is not to be had and not required.
     ///
     /// # Safety
     /// As for [`Program::launch`].
     #[inline(never)]
     unsafe fn launch_with_blas(&self, program: &Program, call: &Call, words: &[u64]) -> Result<()> {
-        let (device, stream, scratch) = (&*self.raw.device, self.raw.handle.0, self.workspace.scratch);
+        let (device, outlet) = (&*self.raw.device, self.outlet());
         let library = BlasLibrary::load(device.driver).ok().filter(|library| library.takes(call));
         // SAFETY: the caller vouches for the launch, which the routine stands for.
         unsafe {
             match library.map(|library| self.session(library)) {
-                Some(Ok(session)) => session.run(call, scratch + BLAS_RESULT).or_else(|error| {
+                Some(Ok(session)) => session.run(call, outlet.scratch + BLAS_RESULT).or_else(|error| {
                     // BLAS gives only a status for an earlier fault, which the driver can name.
                     self.is_drained()?;
                     Err(error)
                 })?,
                 Some(Err(error)) if device.blas == BlasPolicy::Always => return Err(error),
-                _ => return program.launch(words, stream, scratch),
+                _ => return program.launch(words, outlet),
             }
             match &program.code {
                 Code::Ours { kernel, shortcut, .. } if call.reduces() => {
@@ -149,7 +154,7 @@ impl GpuStream {
                         Some(loaded) => loaded,
                         None => Loaded::new(device, kernel, true).map(|loaded| shortcut.get_or_init(|| loaded))?,
                     };
-                    shortcut.launch(device, kernel, words, stream, scratch)
+                    shortcut.launch(device, kernel, words, outlet)
                 }
                 _ => Ok(()),
             }
@@ -188,7 +193,7 @@ impl Stream for GpuStream {
             {
                 return self.launch_with_blas(program, &call, launch.words);
             }
-            program.launch(launch.words, self.raw.handle.0, self.workspace.scratch)
+            program.launch(launch.words, self.outlet())
         }
     }
 
@@ -215,8 +220,8 @@ impl Stream for GpuStream {
         unsafe {
             // A relaxed capture forbids no call, so the caller's other threads carry on.
             device.check(driver.begin_capture(stream, CAPTURE_RELAXED), "starting a graph")?;
-            let mut pairs = programs.iter().zip(launches);
-            let captured = pairs.try_for_each(|(program, launch)| program.launch(launch.words, stream, scratch));
+            let (mut pairs, outlet) = (programs.iter().zip(launches), Outlet { stream, scratch, captures: true });
+            let captured = pairs.try_for_each(|(program, launch)| program.launch(launch.words, outlet));
             match driver.end_capture(stream, &mut graph) {
                 // A device-wide wait on another thread spoils a capture. Plain launches will do, and
                 // will report a launch that is itself at fault.

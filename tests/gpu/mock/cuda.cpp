@@ -33,6 +33,29 @@ API cuLaunchCooperativeKernel(const Entry* entry, unsigned gx, unsigned gy, unsi
     return launch(entry, {{gx, gy, gz}, {bx, by, bz}, true}, shared_bytes, stream, parameters);
 }
 
+// Attribute 5 is the architecture that a kernel was compiled for.
+API cuFuncGetAttribute(int* value, int attribute, const Entry*) {
+    return attribute == 5 ? (*value = getenv("MOCK_OLD_PTX") ? 80 : 90, SUCCESS) : INVALID_VALUE;
+}
+
+struct LaunchConfig {
+    unsigned grid[3], block[3], shared_bytes;
+    Stream* stream;
+    const int* attributes;
+    unsigned attribute_count;
+};
+
+// Attribute 6 lets a kernel start early. Its value lies 8 bytes on.
+API cuLaunchKernelEx(const LaunchConfig* config, const Entry* entry, void** parameters, void**) {
+    if (config->attribute_count != 1 || config->attributes[0] != 6 || config->attributes[2] != 1) return INVALID_VALUE;
+    {
+        LOCKED;
+        count("early_launches");
+    }
+    const unsigned *g = config->grid, *b = config->block;
+    return launch(entry, {{g[0], g[1], g[2]}, {b[0], b[1], b[2]}, false}, config->shared_bytes, config->stream, parameters);
+}
+
 API nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 0, SUCCESS; }
 API nvrtcGetNumSupportedArchs(int* count) { return *count = 1, SUCCESS; }
 API nvrtcGetSupportedArchs(int* known) { return *known = 90, SUCCESS; }

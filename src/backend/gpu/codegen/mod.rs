@@ -43,6 +43,7 @@ pub(crate) fn source(kernel: &Kernel, target: &Target, shortcut: bool) -> String
     let bounds = geometry::launch_bounds(kernel, target);
     let name = entry(kernel);
     line!(out, "extern \"C\" __global__ void __launch_bounds__({bounds}) {name}(Words a, AvScratch* scratch) {{");
+    line!(out, "av_await_turn();");
     line!(out, "bool leader = blockIdx.x == 0 && threadIdx.x == 0;");
     line!(out, "u64* partials = scratch->partials;");
     line!(out, "u32 reason = 0;");

@@ -88,6 +88,22 @@ fn queues_come_and_go_without_a_device_wide_sync() {
 }
 
 #[test]
+fn a_kernel_starts_early_only_if_it_awaits_its_turn_and_is_in_no_graph() {
+    let test = |mock: &super::harness::Mock| {
+        let rig = Rig::new(mock, Never);
+        let (executable, [x, y]) = (&rig.gpu.compile(&axpy(Dtype::F64)).unwrap(), [ONE, 0].map(|a| rig.upload(&[a])));
+        let launch = Launch { executable, words: &[1, x, y, 0, ONE], touches: &[], origin: origin("axpy") };
+        let before = mock.count("early_launches");
+        rig.stream.graph(&[launch; 3]).unwrap();
+        rig.launch(executable, launch.words).unwrap();
+        let early = mock.is_cuda() && std::env::var_os("MOCK_OLD_PTX").is_none();
+        assert_eq!((rig.download(y, 1), mock.count("early_launches") - before), (doubles(&[1.0]), early.into()));
+    };
+    on_mock(&BOTH, &[], test);
+    on_mock(&["h100"], &[("MOCK_OLD_PTX", "1")], test);
+}
+
+#[test]
 fn graphs_replay_on_cuda_and_where_hip_is_told_to() {
     let test = |mock: &super::harness::Mock| {
         let rig = Rig::new(mock, crate::BlasPolicy::Always);
