@@ -77,12 +77,15 @@ pub fn on_mock(machines: &[&str], variables: &[(&str, &str)], test: impl FnOnce(
     if let Ok(machine) = env::var("MOCK_TEST") {
         return test(&Mock { machine });
     }
-    let thread = std::thread::current();
     for machine in machines {
         let Some(mut child) = command(env::current_exe().unwrap(), machine) else { return };
-        child.args(["--exact", thread.name().unwrap(), "--nocapture"]).envs(variables.iter().copied());
-        let output = child.output().unwrap();
-        let log = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && log.contains("1 passed"), "as {machine}, {}:\n{log}", output.status);
+        rerun(child.envs(variables.iter().copied()), machine);
     }
+}
+
+/// Runs the calling test alone in `child`, which starts this program. It must pass there, as `machine`.
+pub fn rerun(child: &mut Command, machine: &str) {
+    let output = child.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains("1 passed"), "as {machine}, {}:\n{log}", output.status);
 }

@@ -47,10 +47,7 @@ fn alone(test: impl Fn(&Context) -> Result<()>) -> Result<()> {
             continue;
         }
         let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", thread::current().name().unwrap()]).env(ALONE, "1").env("AMBIVEC_TEST_DEVICES", device);
-        let output = child.output().unwrap();
-        let log = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && log.contains("1 passed"), "{}: {log}", output.status);
+        harness::rerun(child.env(ALONE, "1").env("AMBIVEC_TEST_DEVICES", &device), &device);
     }
     Ok(())
 }

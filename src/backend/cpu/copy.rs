@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{available_threads, team::Team};
+use super::{LINE, available_threads, team::Team};
 
 /// More threads than this gain little, and take cores from the program.
 const THREADS: usize = 8;
@@ -10,7 +10,6 @@ const BYTES_PER_THREAD: usize = 256 << 10;
 /// A shorter copy is better left in the cache.
 #[cfg(any(test, target_arch = "x86_64"))]
 const LEAST_STREAMED: usize = 1 << 20;
-const LINE: usize = 64;
 
 /// A copy whose result the CPU uses next.
 ///

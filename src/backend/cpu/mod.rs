@@ -32,6 +32,8 @@ use crate::{
 
 /// The fewest bytes of a vector for which one more thread pays.
 const GRAIN: usize = 48 << 10;
+/// The bytes of a cache line.
+const LINE: usize = 64;
 
 /// A set of threads, and the instructions that they use.
 pub(crate) struct Cpu {

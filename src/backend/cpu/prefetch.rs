@@ -2,9 +2,8 @@
 
 use std::sync::LazyLock;
 
+use super::LINE;
 use crate::ir::sliced::LANES;
-
-const LINE: usize = 64;
 
 /// Asks for the cache line at any address, valid or not, for the L1 cache if `NEAR` and else for the L2.
 #[inline(always)]
