@@ -13,6 +13,8 @@ use crate::{
 
 /// Several chunks of staging, and a short last one.
 const LONG: usize = (9 << 20) / 8 + 3;
+/// More chunks than staging holds at once, and a short last one.
+const LONGEST: usize = (41 << 20) / 8 + 3;
 
 fn ramp(len: usize) -> Vec<f64> {
     (0..len).map(|index| index as f64).collect()
@@ -20,7 +22,7 @@ fn ramp(len: usize) -> Vec<f64> {
 
 #[test]
 fn a_round_trip_is_queued_whole_without_a_wait() -> Result<()> {
-    for (context, len) in contexts().flat_map(|context| [0, 1, LONG].map(|len| (context.clone(), len))) {
+    for (context, len) in contexts().flat_map(|context| [0, 1, LONG, LONGEST].map(|len| (context.clone(), len))) {
         let (mut x, pinned, values) = (context.zeros::<f64>(len)?, context.pinned(len)?, ramp(len));
         let (place, before) = (values.as_ptr(), context.ledger());
         let (up, down, pinned_down) = ledger::strict(|| -> Result<_> {
@@ -44,7 +46,7 @@ fn a_round_trip_is_queued_whole_without_a_wait() -> Result<()> {
 
 #[test]
 fn a_copy_longer_than_all_staging_chunks_arrives_whole() -> Result<()> {
-    let values = ramp((41 << 20) / 8 + 3);
+    let values = ramp(LONGEST);
     for context in accelerators() {
         let mut x = context.vector_from(&values)?;
         assert!(x.download(vec![0.0; values.len()])?.wait()? == values);
