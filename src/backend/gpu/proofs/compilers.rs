@@ -8,12 +8,15 @@ use std::{
 use super::rig::users;
 use crate::{
     Error, ErrorKind, Result,
-    backend::gpu::{
-        self, Vendor,
-        cache::DiskCache,
-        codegen::{self, Target},
-        compiler::{Compiler, Contraction},
-        driver::Driver,
+    backend::{
+        UserKernel,
+        gpu::{
+            self, Vendor,
+            cache::DiskCache,
+            codegen::{self, Target},
+            compiler::{Compiler, Contraction},
+            driver::Driver,
+        },
     },
     catalog,
     ir::Kernel,
@@ -45,6 +48,27 @@ fn fenced(number: usize, entry: &str, source: &str) -> String {
     format!("#define {entry} {entry}_{number}\nnamespace kernel_{number} {{\n{source}}}\n{undefine}")
 }
 
+/// The kernel of `ambivec poisson`, with `p` nodes and `q` points to a side.
+fn hexahedra([p, q, factors]: [u32; 3]) -> UserKernel {
+    let cells = (128 / (q * q)).max(1);
+    let source = format!(
+        "constexpr int P = {p}, Q = {q}, CELLS = {cells}, FACTORS = {factors};
+        constexpr unsigned KIND_SHIFT = 30, INDEX = ~0u >> 2, NOTHING = ~1u, SHARED = 1, GHOST = 2, FIXED = 3;
+        __constant__ double VALUES[Q * Q] = {{1}}, SLOPES[Q * Q] = {{2}};
+        __constant__ double VALUES_BACK[Q * Q] = {{3}}, SLOPES_BACK[Q * Q] = {{4}};\n{}",
+        include_str!("../../../bin/ambivec/poisson/hex/kernel.h")
+    );
+    let (read, indices, write) = ("const double*", "const unsigned*", "double*");
+    let parameters = vec![read, indices, indices, read, read, write, write, "unsigned"];
+    UserKernel {
+        name: "hexahedra".into(),
+        source: source.into(),
+        parameters,
+        block: [cells * q * q, 1, 1],
+        on_host: None,
+    }
+}
+
 fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     let Some(compiler) = compiler(vendor) else { return };
     let target = Target { vendor, wave, processors: 100 };
@@ -61,6 +85,7 @@ fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     let fenced: Vec<_> = sources.iter().enumerate().map(|(k, (entry, source))| fenced(k, entry, source)).collect();
     let mut units: Vec<_> = fenced[1..].chunks(32).map(<[_]>::concat).collect();
     units.extend([sources.swap_remove(0).1, codegen::user_source(&users("x[threadIdx.x] = sqrt(2.0);"), &target)]);
+    units.extend([[2, 2, 6], [5, 6, 1], [9, 10, 6]].map(|sizes| codegen::user_source(&hexahedra(sizes), &target)));
     let folder = env::current_exe().unwrap().ancestors().nth(3).map(|target| target.join("tmp/kernels"));
     let cache = DiskCache { folder };
     for unit in units {
