@@ -70,6 +70,21 @@ fn a_failure_is_told_once_with_its_status() {
 }
 
 #[test]
+fn a_mistake_on_one_ranks_command_line_ends_all() {
+    let (right, wrong) = (["--device", "cpu", "--size", "4"], ["--device", "cpu", "--size", "x"]);
+    for (first, last, names_rank) in [(right, wrong, true), (wrong, right, false)] {
+        let Some(output) = mpirun(2, AMBIVEC, &[&first[..], &[":", "-n", "1", AMBIVEC], &last].concat()) else {
+            return;
+        };
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!((output.status.code(), errors.matches("invalid value 'x'").count()), (Some(2), 1), "{errors}");
+        assert_eq!((errors.contains("command line of rank 2"), output.stdout.len()), (names_rank, 0), "{errors}");
+    }
+    let help = mpirun(2, AMBIVEC, &["--help"]).unwrap();
+    assert!(help.status.success() && String::from_utf8_lossy(&help.stdout).matches("Usage:").count() == 1);
+}
+
+#[test]
 fn devices_and_the_benchmark_name_the_route() {
     let Some(devices) = report(2, &["devices", "--json", "--device", "sim:discrete"]) else { return };
     assert_eq!(devices["mpi"]["routes"], serde_json::json!(["staged"]));

@@ -62,6 +62,32 @@ pub fn run(options: &Options, wants_mpi: bool, command: impl FnOnce(&Job) -> Res
     }
 }
 
+/// Ends all ranks because of this rank's command line, which need not be that of the others.
+#[cfg(feature = "mpi")]
+pub fn refuse(usage: &clap::Error) -> Exit {
+    let _universe = mpi::initialize();
+    agree_on_usage(Some(usage)).unwrap_or(Exit::BadInput)
+}
+
+/// Collective. If any rank's command line asks for no run, the lowest such rank says why, and all get its status.
+#[cfg(feature = "mpi")]
+fn agree_on_usage(own: Option<&clap::Error>) -> Option<Exit> {
+    use mpi::{collective::SystemOperation, traits::*};
+
+    let world = mpi::topology::SimpleCommunicator::world();
+    // The lowest bit tells a mistake from a call for help.
+    let (vote, mut first) =
+        (own.map_or(i64::MAX, |usage| 2 * i64::from(world.rank()) + i64::from(usage.use_stderr())), 0);
+    world.all_reduce_into(&vote, &mut first, SystemOperation::min());
+    if let Some(usage) = own.filter(|_| vote == first) {
+        if world.rank() > 0 {
+            note(format_args!("on the command line of rank {}:", world.rank()));
+        }
+        let _ = usage.print();
+    }
+    (first != i64::MAX).then_some(if first % 2 == 1 { Exit::BadInput } else { Exit::Success })
+}
+
 #[cfg(feature = "mpi")]
 fn run_with_mpi(options: &Options, command: impl FnOnce(&Job) -> Result<Exit>) -> Exit {
     use std::{mem::ManuallyDrop, time::Duration};
@@ -72,6 +98,9 @@ fn run_with_mpi(options: &Options, command: impl FnOnce(&Job) -> Result<Exit>) -
     ambivec::dist::select_device(&builder);
     // A rank that panics must not wait for the others in MPI_Finalize.
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
+    if let Some(exit) = agree_on_usage(None) {
+        return exit;
+    }
     let (universe, world) = (ManuallyDrop::new(universe), mpi::topology::SimpleCommunicator::world());
     let (outcome, usable) = match launched() {
         Some((rank, size @ 2..)) if world.size() == 1 => {

@@ -74,7 +74,9 @@ fn parse() -> Result<Cli, clap::Error> {
 fn main() -> ExitCode {
     let Cli { command, built_in, options } = match (parse(), job::launched()) {
         (Ok(cli), _) => cli,
-        // Rank 0 says what is wrong.
+        #[cfg(feature = "mpi")]
+        (Err(error), Some((_, 2..))) => return ExitCode::from(job::refuse(&error) as u8),
+        // Rank 0 says that this build has no MPI, if not what else is wrong.
         (Err(_), Some((1.., _))) => return ExitCode::SUCCESS,
         (Err(error), _) => error.exit(),
     };
