@@ -4,7 +4,7 @@ use crate::{
     Element, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable,
     backend::runtime::Buffer,
     coherence::Mode,
-    ir::sliced,
+    ir::sliced::{self, Order},
     queue::{Word, template::Code},
     site::Origin,
 };
@@ -21,7 +21,8 @@ pub(super) struct Stored<T> {
 impl<T: Element> Stored<T> {
     #[track_caller]
     pub fn new(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
-        Self::encoded(queue, rows, sliced::encode(rows, row)?)
+        let order = if queue.lane().is_some() { Order::AsGiven } else { Order::LongestFirst };
+        Self::encoded(queue, rows, sliced::encode(rows, order, row)?)
     }
 
     /// A square matrix whose values will not change, with one value for both mirrored entries, if that pays.

@@ -69,15 +69,22 @@ impl Prefetch {
     /// To be called for each band, with where it starts.
     #[inline(always)]
     pub fn band<T>(self, at: *const T) {
+        self.entries(at, LANES);
+    }
+
+    /// The same for a band of at most `count` entries.
+    #[inline(always)]
+    pub fn entries<T>(self, at: *const T, count: usize) {
         const REGION: usize = 64 << 10;
         const QUARTER: usize = REGION / 4;
         /// Keeps the streams in different cache sets.
         const STAGGER: usize = 17 * LINE;
         let (at, offset) = (at.addr(), at.addr() % REGION);
+        let lines = 0..(count * size_of::<T>()).div_ceil(LINE);
         match self {
-            Self::Near => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 2048 + line * LINE)),
-            Self::Along => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<false>(at + 1024 + line * LINE)),
-            Self::Close => (0..LANES * size_of::<T>() / LINE).for_each(|line| fetch::<true>(at + 512 + line * LINE)),
+            Self::Near => lines.for_each(|line| fetch::<true>(at + 2048 + line * LINE)),
+            Self::Along => lines.for_each(|line| fetch::<false>(at + 1024 + line * LINE)),
+            Self::Close => lines.for_each(|line| fetch::<true>(at + 512 + line * LINE)),
             Self::Far => {
                 for stream in 0..4 {
                     fetch::<false>(at - offset + REGION + stream * QUARTER + (offset / 4 + stream * STAGGER) % QUARTER);

@@ -1,8 +1,10 @@
 //! Turns rows into slices. A first sweep picks each slice's kind and size, and a second fills them in.
 
+use std::{cmp::Reverse, ops::Range};
+
 use parking_lot::Mutex;
 
-use super::{DIAGONAL, LANES, NARROW, WIDE};
+use super::{DIAGONAL, LANES, NARROW, Order, RANKED, SPARE, WIDE};
 use crate::{Element, Error, Result, sparse::assemble::zeros};
 
 /// Slices to a task.
@@ -18,37 +20,43 @@ type Columns<'a> = [&'a [u32]; LANES];
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Shape {
     kind: u32,
+    ranked: bool,
     bands: usize,
     values: usize,
 }
 
 impl Shape {
     /// The smallest shape that holds these rows.
-    fn of(columns: &Columns<'_>, value_bytes: usize) -> Self {
+    fn of(columns: &Columns<'_>, value_bytes: usize, order: Order) -> Self {
         let bands = columns.iter().map(|row| row.len()).max().unwrap_or(0);
-        let narrow = (0..bands).all(|band| {
-            let (low, high) = span(columns, band);
-            high - low <= u16::MAX.into()
-        });
         let values = columns.iter().map(|row| row.len()).sum();
-        let packed = Self { kind: if narrow { NARROW } else { WIDE }, bands, values };
+        let ranked = order == Order::LongestFirst && values < bands * LANES;
+        let fits = |(low, high): (u32, u32)| high - low <= u16::MAX.into();
+        let narrow =
+            if ranked { fits(span(columns, 0..bands)) } else { (0..bands).all(|at| fits(span(columns, at..at + 1))) };
+        let packed = Self { kind: if narrow { NARROW } else { WIDE }, ranked, bands, values };
         if !columns.iter().all(|row| row.is_sorted_by(|a, b| a < b)) {
             return packed;
         }
         // Counting no further than pays keeps the time linear.
         let too_many = (4 * packed.words() + values * value_bytes).div_ceil(12 + LANES * value_bytes);
         let bands = diagonals(*columns).take(too_many).count();
-        if bands < too_many { Self { kind: DIAGONAL, bands, values: bands * LANES } } else { packed }
+        if bands < too_many { Self { kind: DIAGONAL, ranked: false, bands, values: bands * LANES } } else { packed }
     }
 
-    /// The words of its band headers, and of its columns or offsets, in whole pairs.
+    /// The words of its band headers, of its ranking, and of its columns or offsets, in whole pairs.
     fn words(&self) -> usize {
+        let columns = self.values + if self.ranked { SPARE } else { 0 };
         let column_pairs = match self.kind {
             DIAGONAL => self.bands.div_ceil(2),
-            NARROW => self.values.div_ceil(4),
-            _ => self.values.div_ceil(2),
+            NARROW => columns.div_ceil(4),
+            _ => columns.div_ceil(2),
         };
-        2 * (self.bands + column_pairs)
+        2 * (self.bands + column_pairs) + self.ranking_words()
+    }
+
+    fn ranking_words(&self) -> usize {
+        if self.ranked { LANES / 4 } else { 0 }
     }
 
     /// Where its values start, if those of the slice before end at `end`.
@@ -57,9 +65,10 @@ impl Shape {
     }
 }
 
-/// The least and the greatest of the rows' `band`th columns.
-fn span(columns: &Columns<'_>, band: usize) -> (u32, u32) {
-    columns.iter().filter_map(|row| row.get(band)).fold((u32::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)))
+/// The least and the greatest column in these bands.
+fn span(columns: &Columns<'_>, bands: Range<usize>) -> (u32, u32) {
+    let within = columns.iter().flat_map(|row| row.iter().take(bands.end).skip(bands.start));
+    within.fold((u32::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)))
 }
 
 /// The base and the mask of each diagonal that ascending rows touch, from left to right.
@@ -97,7 +106,7 @@ pub(super) fn side_by_side<W: Send, R: Send>(tasks: impl Iterator<Item = W>, wor
     results.into_iter().flatten().collect()
 }
 
-/// Appends a slice's band headers and columns to `pattern`, and its entries to `values`.
+/// Appends a slice's band headers, ranking and columns to `pattern`, and its entries to `values`.
 fn append<T: Element>(
     shape: Shape,
     columns: &Columns<'_>,
@@ -119,9 +128,17 @@ fn append<T: Element>(
     let start = pattern.len();
     pattern.resize(start + shape.words(), 0);
     let (headers, packed) = pattern[start..].split_at_mut(2 * shape.bands);
+    let (ranking, packed) = packed.split_at_mut(shape.ranking_words());
+    let mut rows: [u8; LANES] = std::array::from_fn(|lane| lane as u8);
+    if shape.ranked {
+        rows.sort_by_key(|&row| Reverse(columns[usize::from(row)].len()));
+        bytemuck::cast_slice_mut(ranking).copy_from_slice(&rows);
+    }
+    let (columns, entries) = (&rows.map(|row| columns[usize::from(row)]), rows.map(|row| entries[usize::from(row)]));
+    let common_base = shape.ranked.then(|| span(columns, 0..shape.bands).0);
     let mut at = 0;
     for (band, [base, mask]) in headers.as_chunks_mut().0.iter_mut().enumerate() {
-        *base = if shape.kind == NARROW { span(columns, band).0 } else { 0 };
+        *base = if shape.kind == NARROW { common_base.unwrap_or_else(|| span(columns, band..band + 1).0) } else { 0 };
         for lane in (0..LANES).filter(|&lane| band < columns[lane].len()) {
             *mask |= 1 << lane;
             values.push(entries[lane][band]);
@@ -150,6 +167,7 @@ pub(super) fn slice_at<'a, T>(
 /// The pattern and the values of a matrix. `row` gives the columns of a row, and as many values.
 pub(crate) fn encode<'a, T: Element>(
     rows: usize,
+    order: Order,
     row: impl Fn(usize) -> (&'a [u32], &'a [T]) + Sync,
 ) -> Result<(Vec<u32>, Vec<T>)> {
     let slice = |index: usize| slice_at(rows, index, &row);
@@ -166,18 +184,26 @@ pub(crate) fn encode<'a, T: Element>(
     }
     let mut shapes: Vec<Shape> = zeros(slices)?;
     side_by_side(shapes.chunks_mut(TASK).enumerate(), |(task, shapes)| {
-        (task * TASK..).zip(shapes).for_each(|(index, shape)| *shape = Shape::of(&slice(index).0, size_of::<T>()));
+        (task * TASK..)
+            .zip(shapes)
+            .for_each(|(index, shape)| *shape = Shape::of(&slice(index).0, size_of::<T>(), order));
     });
     let mut headers: Vec<[u32; 4]> = zeros(slices)?;
     for (header, shape) in headers.iter_mut().zip(&shapes) {
         let start = shape.start_after(stored);
-        *header =
-            [(shape.bands as u32) << 2 | shape.kind, addressable(words)?, start as u32, (start as u64 >> 32) as u32];
+        let ranked = if shape.ranked { RANKED } else { 0 };
+        *header = [
+            ranked | (shape.bands as u32) << 2 | shape.kind,
+            addressable(words)?,
+            start as u32,
+            (start as u64 >> 32) as u32,
+        ];
         (words, stored) = (words + shape.words(), start + shape.values);
     }
     addressable(words)?;
 
-    let (mut pattern, mut values): (Vec<u32>, Vec<T>) = (zeros(words)?, zeros(stored)?);
+    let spare = if shapes.iter().any(|shape| shape.ranked) { SPARE } else { 0 };
+    let (mut pattern, mut values): (Vec<u32>, Vec<T>) = (zeros(words)?, zeros(stored + spare)?);
     pattern[..4 * slices].copy_from_slice(headers.as_flattened());
     let (mut rest, mut end) = ((&mut pattern[4 * slices..], &mut values[..]), 0);
     let mut place = |shape: &Shape| {
@@ -203,6 +229,8 @@ pub(crate) fn encode<'a, T: Element>(
 
 #[cfg(test)]
 pub(crate) mod tests {
+    use std::collections::BTreeSet;
+
     use super::{
         super::{Slice, balanced_cut, each_entry},
         *,
@@ -232,46 +260,69 @@ pub(crate) mod tests {
         matrix
     }
 
+    /// Each band fills the first lanes, and what a register finds past it lies in the values and in `x`.
+    fn check_reads_past_bands(slice: &Slice<'_>, stored: usize, width: u32) {
+        let column = |at: usize| match slice.kind {
+            NARROW => bytemuck::cast_slice::<_, u16>(slice.columns)[at].into(),
+            _ => slice.columns[at],
+        };
+        let mut end = 0;
+        for &[base, mask] in slice.bands {
+            assert_eq!(mask.trailing_ones(), mask.count_ones());
+            end += mask.count_ones() as usize;
+            assert!(slice.values + end + SPARE <= stored && (end..end + SPARE).all(|at| column(at) < width - base));
+        }
+    }
+
     #[test]
     fn every_kind_gives_back_its_entries_in_order() {
         let mut rng = fastrand::Rng::with_seed(3);
-        let mut seen = [false; 3];
-        for round in 0..60 {
+        let mut seen = BTreeSet::new();
+        for round in 0..120 {
+            let order = [Order::AsGiven, Order::LongestFirst][round / 60];
             let (rows, width) = (rng.usize(..200), [1, 150, 60_000, u32::MAX][round % 4]);
             let columns = random_columns(&mut rng, rows, width);
             let entries: Vec<Vec<f32>> = columns.iter().map(|row| row.iter().map(|_| rng.f32()).collect()).collect();
-            let (pattern, values) = encode(rows, |row| (&columns[row][..], &entries[row][..])).unwrap();
+            let (pattern, values) = encode(rows, order, |row| (&columns[row][..], &entries[row][..])).unwrap();
             assert_eq!((pattern.capacity(), values.capacity()), (pattern.len(), values.len()));
-            (0..rows.div_ceil(LANES)).for_each(|index| seen[Slice::at(&pattern, index).kind as usize] = true);
+            for slice in (0..rows.div_ceil(LANES)).map(|index| Slice::at(&pattern, index)) {
+                seen.insert((slice.kind, slice.ranking.is_some()));
+                if slice.ranking.is_some() {
+                    assert!(order == Order::LongestFirst);
+                    check_reads_past_bands(&slice, values.len(), width);
+                }
+            }
 
             let mut found = Vec::new();
             each_entry(&pattern, rows, |row, column, at| found.push((row, column, values[at])));
+            found.sort_by_key(|&(row, ..)| row);
             let expected: Vec<_> = (0..rows)
                 .flat_map(|row| columns[row].iter().zip(&entries[row]).map(move |(&at, &value)| (row, at, value)))
                 .collect();
             assert_eq!(found, expected);
         }
-        assert_eq!(seen, [true; 3]);
+        assert_eq!(seen.len(), 5);
     }
 
     #[test]
     fn one_long_row_is_not_padded() {
         let (columns, entries): (Vec<u32>, _) = ((0..5000).collect(), vec![1.0; 5000]);
-        let (_, values) = encode(32, |row| if row == 3 { (&columns[..], &entries[..]) } else { (&[], &[]) }).unwrap();
-        assert_eq!(values, entries);
+        let row = |row| if row == 3 { (&columns[..], &entries[..]) } else { Default::default() };
+        assert_eq!(encode(32, Order::AsGiven, row).unwrap().1, entries);
+        assert_eq!(encode(32, Order::LongestFirst, row).unwrap().1, [&entries[..], &[0.0; SPARE]].concat());
     }
 
     #[test]
     fn cuts_share_out_entries_rather_than_rows() {
         let (columns, entries): (Vec<u32>, _) = ((0..200).collect(), [1.0; 200]);
         let len = |row| if row < 128 { 200 } else { 0 };
-        let (pattern, _) = encode(1000, |row| (&columns[..len(row)], &entries[..len(row)])).unwrap();
+        let (pattern, _) = encode(1000, Order::AsGiven, |row| (&columns[..len(row)], &entries[..len(row)])).unwrap();
         assert_eq!([0, 1, 2].map(|part| balanced_cut(&pattern, 1000, 2, part)), [0, 96, 1000]);
     }
 
     #[test]
     fn too_many_rows_are_refused_at_once() {
-        let error = encode::<f64>(1 << 40, |_| unreachable!()).unwrap_err();
+        let error = encode::<f64>(1 << 40, Order::AsGiven, |_| unreachable!()).unwrap_err();
         assert_eq!(error.kind(), crate::ErrorKind::InvalidInput);
     }
 }

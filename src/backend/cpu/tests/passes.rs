@@ -83,7 +83,8 @@ impl Case {
         let columns = sliced::random_columns(&mut self.rng, self.len, width as u32);
         let entries: Vec<Vec<T>> =
             columns.iter().map(|row| self.numbers(self.ty, row.len()).into_iter().map(T::narrow).collect()).collect();
-        let (pattern, values) = sliced::encode(self.len, |row| (&columns[row][..], &entries[row][..])).unwrap();
+        let order = if self.rng.bool() { sliced::Order::AsGiven } else { sliced::Order::LongestFirst };
+        let (pattern, values) = sliced::encode(self.len, order, |row| (&columns[row][..], &entries[row][..])).unwrap();
         let (x, numbers) = self.vector(self.ty, width);
         let expected = columns.iter().zip(&entries).map(|(columns, entries)| {
             self.sum_of_products(entries.iter().zip(columns).map(|(a, &at)| (a.widen(), numbers[at as usize])))
