@@ -25,7 +25,9 @@ import sys, time, scipy.io
 def kib(name): return next(int(l.split()[1]) for l in open('/proc/self/status') if l.startswith(name))
 before, start = kib('VmRSS'), time.perf_counter()
 a = scipy.io.mmread(sys.argv[1]).tocsr()
-print(time.perf_counter() - start, 1024 * (kib('VmHWM') - before), a.data.nbytes + a.indices.nbytes + a.indptr.nbytes)
+seconds, peak = time.perf_counter() - start, 1024 * (kib('VmHWM') - before)
+kept = a.data.nbytes + a.indices.nbytes + a.indptr.nbytes
+print(seconds, peak, kept, peak / kept)
 ";
 
 /// A figure from the kernel's account of this process, or NaN.
@@ -35,19 +37,21 @@ fn resident_bytes(name: &str) -> f64 {
     1024.0 * kib.unwrap_or(f64::NAN)
 }
 
-/// Prints the seconds to read, then the peak and final bytes of the way from the file to a matrix that can multiply.
+/// Prints the seconds to read; the peak and final bytes of the way from the file to a matrix that can multiply; and
+/// the peak of the reading alone, over the compressed rows that it returns.
 fn measure(path: &str) -> Outcome {
     let (before, start) = (resident_bytes("VmRSS:"), Instant::now());
     let host = ambivec::io::read_matrix::<f64>(path)?;
     let seconds = start.elapsed().as_secs_f64();
+    let reading = (resident_bytes("VmHWM:") - before) / (12 * host.nonzeros() + 8 * host.rows()) as f64;
     let matrix = SparseMatrix::new(&Context::open("cpu")?, &host)?;
-    println!("{seconds} {} {}", resident_bytes("VmHWM:") - before, matrix.bytes());
+    println!("{seconds} {} {} {reading}", resident_bytes("VmHWM:") - before, matrix.bytes());
     Ok(())
 }
 
 /// The figures of the fastest of a few runs.
-fn best(command: &mut Command) -> Option<[f64; 3]> {
-    let mut run = || -> Option<[f64; 3]> {
+fn best(command: &mut Command) -> Option<[f64; 4]> {
+    let mut run = || -> Option<[f64; 4]> {
         let text = String::from_utf8(command.output().ok()?.stdout).ok()?;
         text.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
     };
@@ -82,7 +86,7 @@ fn main() -> Outcome {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("a.mtx");
     let python = std::env::var_os("AMBIVEC_PYTHON").unwrap_or("python3".into());
-    println!("reader    entries  order       seconds  ns/entry  peak B/entry  final B/entry  peak/final");
+    println!("reader    entries  order       seconds  ns/entry  peak B/entry  final B/entry  peak/final  reading/CSR");
     for side in [34, 73] {
         let a = model::diffusion(side)?;
         for order in ["by rows", "by columns", "shuffled", "symmetric"] {
@@ -96,8 +100,9 @@ fn main() -> Outcome {
                     println!("skipped: it is not installed");
                     continue;
                 };
-                let [time, peak, kept] = figures.map(|figure| figure / a.nonzeros() as f64);
-                println!("{:7.3} {:9.1} {peak:13.1} {kept:14.1} {:11.2}", figures[0], time * 1e9, peak / kept);
+                let [time, peak, kept, _] = figures.map(|figure| figure / a.nonzeros() as f64);
+                print!("{:7.3} {:9.1} {peak:13.1} {kept:14.1} ", figures[0], time * 1e9);
+                println!("{:11.2} {:12.2}", peak / kept, figures[3]);
             }
         }
     }
