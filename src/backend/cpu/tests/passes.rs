@@ -12,7 +12,8 @@ use crate::{
     Element,
     ir::{
         Arith, Array, Columns, Dtype, Fold, Input, Kernel, Node, Output, Pass, Reduction, Sink, Step, Store,
-        accumulate::Partial, sliced,
+        accumulate::Partial,
+        sliced::{self, Order},
     },
 };
 
@@ -39,6 +40,7 @@ struct Case {
     len: usize,
     /// Whether some entries are infinite, NaN or tiny.
     wild: bool,
+    order: Order,
     kernel: Kernel,
     words: Vec<u64>,
     buffers: Vec<Vec<u64>>,
@@ -83,8 +85,8 @@ impl Case {
         let columns = sliced::random_columns(&mut self.rng, self.len, width as u32);
         let entries: Vec<Vec<T>> =
             columns.iter().map(|row| self.numbers(self.ty, row.len()).into_iter().map(T::narrow).collect()).collect();
-        let order = if self.rng.bool() { sliced::Order::AsGiven } else { sliced::Order::LongestFirst };
-        let (pattern, values) = sliced::encode(self.len, order, |row| (&columns[row][..], &entries[row][..])).unwrap();
+        let (pattern, values) =
+            sliced::encode(self.len, self.order, |row| (&columns[row][..], &entries[row][..])).unwrap();
         let (x, numbers) = self.vector(self.ty, width);
         let expected = columns.iter().zip(&entries).map(|(columns, entries)| {
             self.sum_of_products(entries.iter().zip(columns).map(|(a, &at)| (a.widen(), numbers[at as usize])))
@@ -154,7 +156,12 @@ impl Case {
 }
 
 /// Makes a pass from the seed, and checks what `run` leaves in the buffers that the words point to.
-pub(crate) fn check_random_pass(seed: u64, device: &str, run: impl FnOnce(&Arc<Kernel>, &[u64], &mut [Vec<u64>])) {
+pub(crate) fn check_random_pass(
+    seed: u64,
+    device: &str,
+    order: Order,
+    run: impl FnOnce(&Arc<Kernel>, &[u64], &mut [Vec<u64>]),
+) {
     let mut rng = Rng::with_seed(seed);
     let len = match seed % 30 {
         0 => 0,
@@ -164,8 +171,18 @@ pub(crate) fn check_random_pass(seed: u64, device: &str, run: impl FnOnce(&Arc<K
     };
     let (ty, wild, kernel) =
         (TYPES[rng.usize(..4)], rng.bool(), Kernel { reproducible: rng.bool(), ..Kernel::default() });
-    let mut case =
-        Case { rng: rng.fork(), ty, len, wild, kernel, words: vec![], buffers: vec![], nodes: vec![], values: vec![] };
+    let mut case = Case {
+        rng: rng.fork(),
+        ty,
+        len,
+        wild,
+        order,
+        kernel,
+        words: vec![],
+        buffers: vec![],
+        nodes: vec![],
+        values: vec![],
+    };
     let mut arrays = TYPES.map(|ty| case.vector(ty, len));
     let nodes = if seed % 30 == 7 { 900 } else { rng.usize(1..12) };
     (0..nodes).for_each(|_| case.add_node(&arrays));
@@ -210,7 +227,8 @@ pub(crate) fn check_random_pass(seed: u64, device: &str, run: impl FnOnce(&Arc<K
 fn random_passes_match_a_plain_evaluator() {
     for cpu in every_cpu() {
         for seed in 0..150 {
-            check_random_pass(seed, cpu.instructions(), |kernel, words, _| {
+            let order = [Order::AsGiven, Order::LongestFirst][seed as usize / 75];
+            check_random_pass(seed, cpu.instructions(), order, |kernel, words, _| {
                 // SAFETY: the words point into the buffers, which are as long as the kernel needs.
                 unsafe { cpu.run(&Compiled::new(kernel), words).unwrap() }
             });

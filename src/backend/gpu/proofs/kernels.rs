@@ -11,7 +11,7 @@ use crate::{
     backend::cpu::{Compiled, Cpu, tests::passes::check_random_pass},
     ir::{
         Arith, Array, Columns, Dtype, Fold, Input, Kernel, Node, Output, Pass, Project, Reduction, Scatter, Sink, Step,
-        Store, status,
+        Store, sliced::Order, status,
     },
 };
 
@@ -44,7 +44,7 @@ fn random_passes_match_a_plain_evaluator() {
         let rig = Rig::new(mock, BlasPolicy::Never);
         // Every thirtieth pass has more words than a launch holds.
         for seed in (0..seeds).filter(|seed| seed % 30 != 7) {
-            check_random_pass(seed, &mock.machine, |kernel, words, buffers| {
+            check_random_pass(seed, &mock.machine, Order::AsGiven, |kernel, words, buffers| {
                 rig.run(&Arc::new(Kernel { words: words.len(), ..(**kernel).clone() }), words, buffers);
             });
         }
