@@ -239,7 +239,7 @@ ambivec_status ambivec_vector_get(const ambivec_vector *vector, ambivec_side sid
                                   void *pointer);
 
 /* Closes the view that `*pointer` came from, and sets `*pointer` to null. Work on a device view must be in the
- * stream by now, but need not be done.
+ * stream by now, but need not be done. On sim:discrete it is an error if the host has used a device view's pointer.
  */
 ambivec_status ambivec_vector_restore(const ambivec_vector *vector, void *pointer);
 

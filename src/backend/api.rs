@@ -180,6 +180,12 @@ pub(crate) trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Starts to watch for the host's use of device memory whose address a caller holds.
+    #[cfg(feature = "capi")]
+    fn watch(&self, _touch: Touch, _origin: Origin) -> Option<Box<dyn Watch>> {
+        None
+    }
+
     /// Whether write-only views should be filled with NaN.
     fn poisons(&self) -> bool {
         false
@@ -293,4 +299,11 @@ pub(crate) trait Event: Any + Send + Sync {
 
     /// The device time from `earlier` to this event. Both are timed, and done.
     fn seconds_since(&self, earlier: &dyn Event) -> Result<f64>;
+}
+
+/// A watch on device memory, which lasts until it drops.
+#[cfg(feature = "capi")]
+pub(crate) trait Watch: Send {
+    /// Ends it, with an error if the host has used the memory.
+    fn end(self: Box<Self>) -> Result<()>;
 }

@@ -95,7 +95,7 @@ pub extern "C" fn ambivec_vector_get(vector: In<CVector>, side: Side, access: Ac
 }
 
 /// Closes the view that `*pointer` came from, and sets `*pointer` to null. Work on a device view must be in the
-/// stream by now, but need not be done.
+/// stream by now, but need not be done. On sim:discrete it is an error if the host has used a device view's pointer.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_vector_restore(vector: In<CVector>, pointer: AddressOut) -> Status {
     call(|| {
@@ -115,8 +115,10 @@ pub extern "C" fn ambivec_vector_restore(vector: In<CVector>, pointer: AddressOu
             let uses = [(vector.region(), state.claims[index].mode)];
             vector.queue.device().extend_foreign(vector.queue.stream(), &uses);
         }
-        state.claims.remove(index);
-        pointer.set(ptr::null_mut())
+        let watch = state.claims.remove(index).watch;
+        drop(state);
+        pointer.set(ptr::null_mut())?;
+        Ok(watch.map_or(Ok(()), |watch| watch.end())?)
     })
 }
 

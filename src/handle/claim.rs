@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 use super::{Refusal, VectorHandle};
 use crate::{
     Element, Error, VectorMut, VectorRef,
+    backend::{Touch, Watch},
     coherence::{Mode, Side},
     runtime::Buffer,
-    site::Site,
+    site::{Origin, Site},
 };
 
 /// What all handles to one vector's memory share.
@@ -36,6 +37,8 @@ pub(crate) struct Claim {
     pub mode: Mode,
     /// The side and the address of an open view.
     pub view: Option<(Side, usize)>,
+    /// For a view of a simulated device.
+    pub watch: Option<Box<dyn Watch>>,
     site: Site,
 }
 
@@ -77,7 +80,15 @@ impl VectorHandle {
         }
         state.next_id += 1;
         let id = state.next_id;
-        state.claims.push(Claim { id, handle: self.identity(), bytes, mode, view: None, site: Site::caller() });
+        state.claims.push(Claim {
+            id,
+            handle: self.identity(),
+            bytes,
+            mode,
+            view: None,
+            watch: None,
+            site: Site::caller(),
+        });
         Ok(Held { vector: self, id })
     }
 
@@ -119,9 +130,13 @@ impl Held<'_> {
 
     /// Turns the claim into that of an open view, which outlives the call.
     pub fn keep(self, side: Side, mode: Mode, at: usize) {
+        let gpu = self.vector.queue.device().accelerator().filter(|_| side == Side::Device);
+        let touch = Touch { at, bytes: self.vector.bytes.len(), write: mode.writes() };
+        let watch = gpu.and_then(|gpu| gpu.backend.watch(touch, Origin::here("device view")));
         if let Some(claim) = self.vector.root.0.lock().claims.iter_mut().find(|claim| claim.id == self.id) {
             claim.mode = mode;
             claim.view = Some((side, at));
+            claim.watch = watch;
         }
         std::mem::forget(self);
     }

@@ -118,6 +118,11 @@ impl<T: Element> BlocksRef<'_, T> {
         self.pattern.bytes() + self.values.len() * size_of::<T>()
     }
 
+    /// Whether the CPU has a product of its own for a single vector and these blocks.
+    pub fn has_cpu_product(self) -> bool {
+        matches!(self.shape, [1, 1] | [3 | 6, 3 | 6])
+    }
+
     /// Sets `y` to the matrix times `x`, plus at most two other terms, on `y`'s queue. The lengths must fit.
     pub fn multiply<V: Element>(self, x: Term<'_, V>, others: &[Term<'_, V>], y: VectorMut<'_, V>) -> Result<()> {
         assert_eq!(x.1.len(), self.columns());
@@ -142,10 +147,9 @@ impl<T: Element> BlocksRef<'_, T> {
         let items = self.pattern.rows.items(r).on(&queue).for_vectors(1, width);
         let (shift, last) = ((first as u32).wrapping_neg(), (x.len() / (c * width)).saturating_sub(1) as u32);
         let (a, values, y) = (&**self.pattern, &self.values, &mut y);
-        let on_cpu = queue.cpu().is_some() && !queue.shared().reproducible;
+        let on_cpu = queue.takes_cpu_forms();
         if width == 1 {
-            let is_common = matches!(self.shape, [1, 1] | [3 | 6, 3 | 6]);
-            let multiply = if on_cpu && is_common { kernels::multiply_on_cpu } else { kernels::multiply };
+            let multiply = if on_cpu && self.has_cpu_product() { kernels::multiply_on_cpu } else { kernels::multiply };
             return multiply(items, a, values, r, c, shift, last, alpha, &x, beta, &u, gamma, &v, y);
         }
         let multiply = if on_cpu { kernels::multiply_columns_on_cpu } else { kernels::multiply_columns };

@@ -30,7 +30,7 @@ impl<S: Element> Interleaved<S> {
     /// It multiplies by the columns `own` alone, and is wrong in the rows that name others.
     pub fn new(a: BlocksRef<'_, S>, own: Range<usize>) -> Result<Option<Self>> {
         let queue = a.queue();
-        if a.shape != [1, 1] || queue.cpu().is_none() || queue.shared().reproducible {
+        if a.shape != [1, 1] || !queue.takes_cpu_forms() {
             return Ok(None);
         }
         let items = Items::new(queue, 1);

@@ -371,6 +371,28 @@ static void a_forked_child_is_refused_and_can_start_afresh(void) {
   DESTROY(x);
 }
 
+static void the_host_is_caught_using_a_device_pointer(void) {
+  ambivec_context *own;
+  ambivec_queue *on;
+  OK(ambivec_context_create("sim:discrete", NULL, &own));
+  OK(ambivec_context_queue(own, &on));
+  ambivec_vector *x = VECTOR(on, 1, 2), *y = VECTOR(on, 3, 4);
+  volatile double *address;
+  double result;
+  /* The device itself may use the entries meanwhile. */
+  OK(ambivec_vector_get(x, AMBIVEC_DEVICE, AMBIVEC_READ, &address));
+  OK(ambivec_dot(x, y, &result));
+  OK(ambivec_vector_restore(x, &address));
+
+  OK(ambivec_vector_get(x, AMBIVEC_DEVICE, AMBIVEC_READ, &address));
+  OK(ambivec_dot(x, y, &result));
+  CHECK(result == 11 && address[1] == 2);
+  FAILS(ambivec_vector_restore(x, &address), AMBIVEC_DEVICE_FAILED, "the host cannot reach device memory");
+  CHECK(strstr(ambivec_message(), "interface.c") != NULL);
+  DESTROY(x, y);
+  OK(ambivec_context_destroy(&own));
+}
+
 int main(void) {
   OK(ambivec_context_create(NULL, NULL, &context));
   OK(ambivec_context_queue(context, &queue));
@@ -378,6 +400,8 @@ int main(void) {
   bad_arguments();
   released_names_are_known();
   views();
+  /* Valgrind cannot resume a program after a fault, and runs this on the CPU. */
+  if (strcmp(device, "cpu")) the_host_is_caught_using_a_device_pointer();
   an_output_may_be_an_input();
   formulas();
   loans();

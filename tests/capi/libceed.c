@@ -1,5 +1,4 @@
-/* The libCEED back end, on the device that AMBIVEC_DEVICE names. A simulated device's memory is the host's, so
- * these tests can play the part of a kernel. */
+/* The libCEED back end, on the device that AMBIVEC_DEVICE names. A simulated device can adopt any host array as its own. */
 #include <ambivec_libceed.h>
 #include <ceed/backend.h>
 #include <math.h>

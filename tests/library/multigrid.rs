@@ -46,6 +46,29 @@ fn rigid_body_modes_make_elasticity_easy_and_every_device_gives_the_same_bits() 
 }
 
 #[test]
+fn explicit_zeros_change_nothing_and_may_fill_in_later() {
+    let n = 3000;
+    let band = |far: f64| -> Triplets {
+        let pairs = (1..n).map(|i| (i, i - 1, -1.0)).chain((50..n).map(|i| (i, i - 50, -far)));
+        let mirrored = pairs.flat_map(|(i, j, value)| [(i, j, value), (j, i, value)]);
+        mirrored.chain((0..n).map(|i| (i, i, 2.0 + 2.0 * far))).collect()
+    };
+    let without: Triplets = band(0.0).into_iter().filter(|(.., value)| *value != 0.0).collect();
+    for context in contexts() {
+        let [zeros, without, filled] = [&band(0.0), &without, &band(3.0)].map(|triplets| matrix(&context, triplets));
+        let build = |a: &SparseMatrix<f64>| Multigrid::builder().build(a).unwrap();
+        let mut multigrid = build(&zeros);
+        assert_eq!(multigrid.to_string(), build(&without).to_string());
+        multigrid.refresh(&zeros).unwrap();
+        assert_eq!(solved(&context, &without, &multigrid), solved(&context, &without, &build(&without)));
+        multigrid.refresh(&filled).unwrap();
+        assert_eq!(solved(&context, &filled, &multigrid), solved(&context, &filled, &build(&filled)));
+        multigrid.refresh(&zeros).unwrap();
+        assert_eq!(multigrid.refresh(&without).unwrap_err().kind(), ErrorKind::Mismatch);
+    }
+}
+
+#[test]
 fn dependent_modes_dropped_zeros_and_nodes_held_in_one_direction_do_no_harm() {
     let (mut triplets, xy) = truss(&[40, 10]);
     for context in contexts() {

@@ -191,10 +191,17 @@ impl State {
     }
 }
 
+/// What runs the work.
+pub(super) struct Engine {
+    cpu: Cpu,
+    #[cfg(feature = "capi")]
+    pub guards: super::guard::Guards,
+}
+
 pub(super) struct Device {
     state: Mutex<State>,
     /// Held while work runs, and taken before `state`. So a thread that waits never holds up one that queues.
-    engine: Mutex<Cpu>,
+    engine: Mutex<Engine>,
 }
 
 impl Device {
@@ -211,7 +218,18 @@ impl Device {
             failure: None,
         };
         let threads = Threads::new(Some(1)).expect("one is a valid count");
-        Self { state: Mutex::new(state), engine: Mutex::new(Cpu::new(threads)) }
+        let engine = Engine {
+            cpu: Cpu::new(threads),
+            #[cfg(feature = "capi")]
+            guards: Default::default(),
+        };
+        Self { state: Mutex::new(state), engine: Mutex::new(engine) }
+    }
+
+    /// Waits for running work, and keeps more from starting.
+    #[cfg(feature = "capi")]
+    pub fn engine(&self) -> MutexGuard<'_, Engine> {
+        self.engine.lock()
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -231,7 +249,16 @@ impl Device {
     }
 
     /// Runs at most `limit` operations on the way to `goal`.
-    fn advance(&self, cpu: &Cpu, goal: &Clock, limit: usize) -> Result<()> {
+    fn advance(&self, engine: &Engine, goal: &Clock, limit: usize) -> Result<()> {
+        #[cfg(feature = "capi")]
+        engine.guards.allow(true);
+        let outcome = self.run_operations(&engine.cpu, goal, limit);
+        #[cfg(feature = "capi")]
+        engine.guards.allow(false);
+        outcome
+    }
+
+    fn run_operations(&self, cpu: &Cpu, goal: &Clock, limit: usize) -> Result<()> {
         for _ in 0..limit {
             let mut state = self.healthy()?;
             let Some((stream, Operation { work, origin, .. })) = state.take_next(goal) else { break };

@@ -33,6 +33,11 @@ enum Kind {
     Pageable,
 }
 
+pub(super) fn page_bytes() -> usize {
+    // SAFETY: it only reads a constant of the system.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// An allocation from the host's allocator.
 struct Block {
     at: Address,
@@ -47,7 +52,8 @@ const SPARE_BLOCK_BYTES: usize = 8 << 20;
 
 impl Block {
     fn poisoned(bytes: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(bytes.max(1), 256).ok()?;
+        // Whole pages, so that a guard on one takes nothing else with it.
+        let layout = Layout::from_size_align(bytes.max(1), page_bytes()).ok()?.pad_to_align();
         let spare = {
             let mut spare = SPARE.lock();
             spare.iter().rposition(|block| block.layout == layout).map(|index| spare.remove(index))
@@ -152,6 +158,13 @@ impl AddressSpace {
             });
         }
         Ok(gone)
+    }
+
+    /// Whether `at` lies in one of our slabs that the host cannot reach.
+    #[cfg(feature = "capi")]
+    pub fn is_out_of_reach(&self, at: Address) -> bool {
+        let holds = |(start, slab): (&Address, &Slab)| at - start < slab.bytes && slab.memory == Memory::Device;
+        self.model == Model::Discrete && self.slabs.range(..=at).next_back().is_some_and(holds)
     }
 
     /// The end and kind of a slab or registration that holds `at`.

@@ -10,12 +10,16 @@
 mod clock;
 mod device;
 mod footprint;
+#[cfg(feature = "capi")]
+mod guard;
 mod history;
 mod memory;
 mod program;
 mod stream;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "capi")]
+mod watch;
 
 use std::sync::Arc;
 
@@ -167,6 +171,10 @@ impl Backend for Sim {
 
     #[cfg(feature = "mpi")]
     fn network_touches(&self, touch: Touch, gpu_aware: bool, origin: Origin) -> Result<()> {
+        #[cfg(feature = "capi")]
+        if gpu_aware {
+            self.device.engine().guards.give_up();
+        }
         self.device.checked(|state| state.host_touches(memory::Agent::Mpi { gpu_aware }, touch, origin))
     }
 
@@ -179,6 +187,11 @@ impl Backend for Sim {
 
     fn foreign_memory_released(&self, at: Address, bytes: usize) {
         self.device.unregister(at, bytes, false);
+    }
+
+    #[cfg(feature = "capi")]
+    fn watch(&self, touch: Touch, origin: Origin) -> Option<Box<dyn super::Watch>> {
+        Some(Box::new(watch::SimWatch::new(&self.device, touch, origin)?))
     }
 
     fn poisons(&self) -> bool {

@@ -115,6 +115,11 @@ impl Queue {
         if let Executor::Cpu(cpu) = &self.device().executor { Some(cpu) } else { None }
     }
 
+    /// Whether an algorithm may take a form that suits the CPU alone, and gives other bits than a GPU's.
+    pub(crate) fn takes_cpu_forms(&self) -> bool {
+        self.cpu().is_some() && !self.shared().reproducible
+    }
+
     /// The CPU, if an operation on `operands` may work on slices at once, without building an [`Op`].
     #[inline]
     pub(crate) fn direct<const N: usize>(&self, operands: [Region<'_>; N]) -> Option<&Cpu> {

@@ -14,9 +14,11 @@ use super::{
     kernels,
     modes::Modes,
     transfer::Transfer,
+    zeros,
 };
 use crate::{
     Element, Result, Vector,
+    primitives::Pattern,
     sparse::{
         blocks::{Blocks, BlocksRef, Term},
         spread::{Ghosts, Multiplier},
@@ -41,6 +43,7 @@ const SYMMETRIC: Strategy = Strategy { smoother: Smoother::Chebyshev(2), damping
 /// Under strong convection a smoothed prolongation gives unstable coarse matrices, and eigenvalues are far from real.
 const SKEWED: Strategy = Strategy { smoother: Smoother::Jacobi(4), damping: 0.0, stretch: 1.0 };
 
+#[derive(Clone, Copy)]
 pub(super) struct Settings {
     pub threshold: f64,
     pub smoother: Option<Smoother>,
@@ -55,6 +58,14 @@ pub(super) struct Hierarchy<S> {
     strategy: Strategy,
     /// The length of each of the smoother's steps.
     steps: Vec<f64>,
+    /// Set if the finest level lacks the matrix's [`zeros`].
+    given: Option<Given>,
+}
+
+/// What it takes to build a hierarchy again, for the whole pattern.
+struct Given {
+    pattern: Arc<Pattern>,
+    modes: Option<Modes>,
 }
 
 pub(super) struct Level<S> {
@@ -158,6 +169,20 @@ impl<S: Element> Hierarchy<S> {
     pub fn new(a: BlocksRef<'_, f64>, ghosts: &Arc<Ghosts>, modes: Option<Modes>, settings: Settings) -> Result<Self> {
         let [b, _] = a.shape;
         super::prepare::compile_side_by_side::<S>(a.queue(), b, modes.as_ref().map_or(b, |modes| modes.count))?;
+        let part = zeros::nonzero_pattern(a, &ghosts.owners)?;
+        let Some(kept) = part.map_or(Ok(None), |part| zeros::restricted(a, &part, &ghosts.owners))? else {
+            return Self::with_all_entries(a, ghosts, modes, settings);
+        };
+        let given = Given { pattern: a.pattern.clone(), modes: modes.as_ref().map(Modes::duplicate).transpose()? };
+        Ok(Self { given: Some(given), ..Self::with_all_entries(kept.view(), ghosts, modes, settings)? })
+    }
+
+    fn with_all_entries(
+        a: BlocksRef<'_, f64>,
+        ghosts: &Arc<Ghosts>,
+        modes: Option<Modes>,
+        settings: Settings,
+    ) -> Result<Self> {
         let mut diagonal = Diagonal::new(a, ghosts, settings.negligible)?;
         let kind = diagonal.inspect(a, ghosts)?;
         let strategy = if kind.is_skewed { SKEWED } else { SYMMETRIC };
@@ -168,12 +193,27 @@ impl<S: Element> Hierarchy<S> {
             (None, false) => Modes::constant(a)?,
         };
         let modes = modes.without_fixed_unknowns(a, ghosts, &diagonal)?;
-        let mut hierarchy = Self { levels: Vec::new(), settings, strategy, steps };
+        let mut hierarchy = Self { levels: Vec::new(), settings, strategy, steps, given: None };
         hierarchy.fill(0, a, ghosts, diagonal, Some(modes), None).map(|()| hierarchy)
     }
 
-    /// `a` has the finest level's pattern. A fault in its values is found before anything changes.
+    pub fn given_pattern(&self) -> &Arc<Pattern> {
+        self.given.as_ref().map_or(&self.levels[0].scaled.pattern, |given| &given.pattern)
+    }
+
+    /// `a` has the given pattern. A fault in its values is found before anything changes.
     pub fn refresh(&mut self, a: BlocksRef<'_, f64>) -> Result<()> {
+        let Level { ghosts, scaled, .. } = &self.levels[0];
+        let Some(given) = &self.given else { return self.refresh_levels(a) };
+        if let Some(kept) = zeros::restricted(a, &scaled.pattern, &ghosts.owners)? {
+            return self.refresh_levels(kept.view());
+        }
+        let modes = given.modes.as_ref().map(Modes::duplicate).transpose()?;
+        *self = Self::with_all_entries(a, ghosts, modes, self.settings)?;
+        Ok(())
+    }
+
+    fn refresh_levels(&mut self, a: BlocksRef<'_, f64>) -> Result<()> {
         let ghosts = self.levels[0].ghosts.clone();
         let diagonal = Diagonal::new(a, &ghosts, self.settings.negligible)?;
         diagonal.check(a, &ghosts)?;

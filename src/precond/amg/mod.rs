@@ -10,6 +10,7 @@ mod modes;
 mod prepare;
 mod smoother;
 mod transfer;
+mod zeros;
 
 use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
 
@@ -125,7 +126,7 @@ impl Stored {
     fn finest(&self) -> Finest<'_> {
         with_hierarchy!(self, hierarchy => {
             let level = &hierarchy.levels[0];
-            let (pattern, [block_size, _]) = (&level.scaled.pattern, level.scaled.shape);
+            let (pattern, [block_size, _]) = (hierarchy.given_pattern(), level.scaled.shape);
             Finest { rows: pattern.rows.count() * block_size, block_size, pattern, ghosts: &level.ghosts, inverse: &level.inverse }
         })
     }
@@ -192,7 +193,8 @@ impl<T: Element> Multigrid<T> {
     /// Takes new values of the matrix, and keeps the aggregates and all patterns. A solver replays its loop as before.
     ///
     /// Another pattern, or a value that [`build`](MultigridBuilder::build) would refuse, is an error that changes nothing.
-    /// After any other, refresh again before use. Once the strong couplings lie elsewhere, a new hierarchy is better.
+    /// If many entries of a scalar matrix were zero, and one of those no longer is, it is built anew, once.
+    /// After any other error, refresh again before use. Once the strong couplings lie elsewhere, a new hierarchy is better.
     #[track_caller]
     pub fn refresh(&mut self, matrix: &impl DeviceMatrix<T>) -> Result<()> {
         let _attributed = Site::caller().attribute();

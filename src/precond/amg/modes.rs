@@ -98,6 +98,10 @@ impl Modes {
         Ok(Self { count: 1, values })
     }
 
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self { count: self.count, values: self.values.duplicate()? })
+    }
+
     /// Where a node is fixed in only some directions, the coarse levels must not move it in those.
     pub fn without_fixed_unknowns(
         mut self,

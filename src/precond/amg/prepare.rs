@@ -48,7 +48,8 @@ fn needed<S: Element>(b: usize, m: usize) -> Vec<(Compile, Vec<usize>)> {
     }
     all.push((sparse::compile_multiply::<f64, f64>, vec![m, m]));
     all.extend([(amg::compile_write_dense as Compile, vec![m]), (amg::compile_multiply_nodes::<f64>, vec![b])]);
-    let without_sizes: [Compile; 16] = [
+    let without_sizes: [Compile; 17] = [
+        amg::compile_count_nonzeros,
         primitives::compile_sum_tiles,
         primitives::compile_scan_tiles,
         primitives::compile_sort_runs,

@@ -73,7 +73,7 @@ impl Factorisation {
             &mut faults,
         )?;
         check(&faults, ghosts)?;
-        if queue.cpu().is_some() && !queue.shared().reproducible {
+        if queue.takes_cpu_forms() {
             let places = &mut scratch(&pattern.rows, pattern.width)?;
             kernels::eliminate(Items::new(queue, 1), pattern, &self.pivots, &sizes, places, &mut values)?;
         } else {

@@ -62,7 +62,7 @@ impl Triangles {
     /// Each sweep multiplies the error by a triangle. This follows an error of random signs, in the unknowns' units.
     pub fn choose_sweeps(&mut self) -> Result<()> {
         let queue = self.inverse.queue();
-        if queue.cpu().is_some() && !queue.shared().reproducible {
+        if queue.takes_cpu_forms() {
             return Ok(());
         }
         let zeros = || self.inverse.zeros_like::<f64>();

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::{
     Element,
-    host::Threads,
+    host::{Threads, with_wide_registers},
     primitives::{Group, Out, Rows, Size, Span, Update, span},
 };
 
@@ -79,9 +79,9 @@ pub(super) fn multiply_matrices<L: Element, R: Element>(
     threads.for_rows(first_row..end_row, out, start, places, width, |rows, out, places| match [r, n, c] {
         [1, 1, 1] if b.columns.len() <= 5 * b.starts.len() => factors.add_scalar_rows::<8>(rows, places, out),
         [1, 1, 1] => factors.add_scalar_rows::<16>(rows, places, out),
-        [3, 3, 6] => factors.add_rows::<3, 3, 6>([3, 3, 6], rows, places, out),
-        [6, 3, 6] => factors.add_rows::<6, 3, 6>([6, 3, 6], rows, places, out),
-        [6, 6, 6] => factors.add_rows::<6, 6, 6>([6, 6, 6], rows, places, out),
+        [3, 3, 6] => factors.add_wide_rows::<3, 3, 6>(rows, places, out),
+        [6, 3, 6] => factors.add_wide_rows::<6, 3, 6>(rows, places, out),
+        [6, 6, 6] => factors.add_wide_rows::<6, 6, 6>(rows, places, out),
         sizes => factors.add_rows::<WIDEST, WIDEST, WIDEST>(sizes, rows, places, out),
     });
 }
@@ -157,8 +157,21 @@ impl<A: Element, B: Element> Factors<'_, A, B> {
         }
     }
 
-    /// The constants are the sizes, or else all [`WIDEST`].
     #[inline(never)]
+    fn add_wide_rows<const R: usize, const N: usize, const C: usize>(
+        self,
+        rows: Range<usize>,
+        places: &mut [u32],
+        out: &mut [f64],
+    ) {
+        with_wide_registers(
+            #[inline(always)]
+            || self.add_rows::<R, N, C>([R, N, C], rows, places, out),
+        );
+    }
+
+    /// The constants are the sizes, or else all [`WIDEST`].
+    #[inline(always)]
     fn add_rows<const R: usize, const N: usize, const C: usize>(
         self,
         sizes: [usize; 3],

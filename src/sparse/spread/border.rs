@@ -66,24 +66,17 @@ impl Border {
         let [(beta, u), (gamma, v)] = two_terms(others, x);
         let [r, c] = a.shape;
         let queue = y.queue().clone();
+        let items = self.lengths.items(r).on(&queue).for_vectors(r, width);
+        let (list, pattern, values, y) = (&self.rows, &**a.pattern, &a.values, &mut y);
+        let (below, owned) = (self.own.start, self.own.len());
+        if width == 1 && queue.takes_cpu_forms() && a.has_cpu_product() {
+            return kernels::multiply_border_on_cpu(
+                items, list, pattern, values, r, c, below, owned, alpha, &x, &ghosts, beta, &u, gamma, &v, y,
+            );
+        }
+        let log_width = width.ilog2() as usize;
         kernels::multiply_border(
-            self.lengths.items(r).on(&queue).for_vectors(r, width),
-            &self.rows,
-            &**a.pattern,
-            &a.values,
-            r,
-            c,
-            width.ilog2() as usize,
-            self.own.start,
-            self.own.len(),
-            alpha,
-            &x,
-            &ghosts,
-            beta,
-            &u,
-            gamma,
-            &v,
-            &mut y,
+            items, list, pattern, values, r, c, log_width, below, owned, alpha, &x, &ghosts, beta, &u, gamma, &v, y,
         )
     }
 

@@ -19,5 +19,6 @@ mod modes;
 pub(super) mod smoother;
 mod transfer;
 pub(super) mod votes;
+mod zeros;
 
 include!(concat!(env!("OUT_DIR"), "/amg.rs"));
