@@ -3,13 +3,13 @@
 mod arrays;
 mod copy;
 mod physical;
+mod processor;
 mod threads;
-mod wide;
 
 pub(crate) use arrays::{TryCollect, TryGrow, exhausted, zeros};
 pub use physical::host_has_room_for;
+pub(crate) use processor::{fetch, read_ahead, with_wide_registers};
 pub(crate) use threads::{PartResult, Threads};
-pub(crate) use wide::with_wide_registers;
 
 /// The bytes of a cache line.
 pub(crate) const LINE: usize = 64;

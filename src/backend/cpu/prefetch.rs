@@ -3,21 +3,7 @@
 use std::sync::LazyLock;
 
 use super::LINE;
-use crate::ir::sliced::LANES;
-
-/// Asks for the cache line at any address, valid or not, for the L1 cache if `NEAR` and else for the L2.
-#[inline(always)]
-fn fetch<const NEAR: bool>(address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has these instructions, and they never fault.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        let at = std::ptr::without_provenance(address);
-        if NEAR { _mm_prefetch::<_MM_HINT_T0>(at) } else { _mm_prefetch::<_MM_HINT_T1>(at) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
+use crate::{host::fetch, ir::sliced::LANES};
 
 /// How to read ahead in an array that is read from front to back.
 #[derive(Clone, Copy)]

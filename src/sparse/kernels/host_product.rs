@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     Element,
-    host::{Threads, with_wide_registers},
+    host::{Threads, read_ahead, with_wide_registers},
     primitives::{Rows, Update},
 };
 
@@ -79,6 +79,14 @@ struct Product<'a, S, V> {
 }
 
 impl<'a, S: Element, V: Element> Product<'a, S, V> {
+    #[inline(always)]
+    fn entry(self, i: usize, sum: f64) -> V {
+        let [(beta, u), (gamma, v)] = self.others;
+        let from_u = if beta == 0.0 { 0.0 } else { beta * u[i].widen() };
+        let from_v = if gamma == 0.0 { 0.0 } else { gamma * v[i].widen() };
+        V::narrow(self.alpha * sum + (from_u + from_v))
+    }
+
     /// `y` starts with the first of `nodes`, which ascend. `source` gives the array and the block that a column names.
     #[inline(always)]
     fn set_rows(
@@ -87,16 +95,15 @@ impl<'a, S: Element, V: Element> Product<'a, S, V> {
         source: impl Fn(u32) -> (&'a [V], usize) + Copy,
         y: &mut [V],
     ) {
-        let Self { a, values, shape: [r, c], alpha, others } = self;
+        let Self { a, values, shape: [r, c], .. } = self;
         let first = nodes.clone().next().unwrap_or(0) * r;
-        let mut set = |i: usize, sum: f64| {
-            let [u, v] = others.map(|(factor, term)| if factor == 0.0 { 0.0 } else { factor * term[i].widen() });
-            y[i - first] = V::narrow(alpha * sum + (u + v));
-        };
         if r == 1 {
             for i in nodes {
                 let row = a.row(i);
-                set(i, one_line(&a.columns[row.start..row.end], &values[row.start..row.end], source));
+                read_ahead(values, row.start, 16);
+                read_ahead(a.columns, row.start, 16);
+                let sum = one_line(&a.columns[row.start..row.end], &values[row.start..row.end], source);
+                y[i - first] = self.entry(i, sum);
             }
             return;
         }
@@ -112,7 +119,9 @@ impl<'a, S: Element, V: Element> Product<'a, S, V> {
                             3 => three_lines::<S, V, 3, 4>(columns, values, source),
                             _ => three_lines::<S, V, 6, 8>(columns, values, source),
                         };
-                        (0..3).for_each(|k| set(node * r + line + k, sums[k]));
+                        for k in 0..3 {
+                            y[node * r + line + k - first] = self.entry(node * r + line + k, sums[k]);
+                        }
                     }
                 }
             },
@@ -167,6 +176,7 @@ fn padded_lines<'a, S: Element, V: Element, const C: usize, const W: usize>(
     for (k, &column) in columns.iter().enumerate() {
         let (x, at) = source(column);
         let x = x.get(at * C..at * C + W)?;
+        read_ahead(values, 3 * k * C, 3 * C);
         for line in 0..3 {
             let entries = lines[line].get(k * C..k * C + W)?;
             for q in 0..W {

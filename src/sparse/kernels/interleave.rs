@@ -5,7 +5,7 @@
 
 use crate::{
     Element,
-    host::Threads,
+    host::{Threads, read_ahead},
     primitives::{Rows, span},
 };
 
@@ -80,6 +80,8 @@ pub(super) fn multiply_interleaved<S: Element>(
                     let mut sums = [0.0; WAYS];
                     for (columns, values) in columns[steps.start..steps.end].iter().zip(&values[steps.start..steps.end])
                     {
+                        read_ahead(columns, 0, WAYS);
+                        read_ahead(values, 0, WAYS);
                         let gathered = columns.map(|column| x[column as usize]);
                         (0..WAYS).for_each(|way| sums[way] += values[way].widen() * gathered[way]);
                     }

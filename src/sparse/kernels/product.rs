@@ -170,7 +170,7 @@ impl<A: Element, B: Element> Factors<'_, A, B> {
         );
     }
 
-    /// The constants are the sizes, or else all [`WIDEST`].
+    /// The constants are the sizes, or else all [`WIDEST`]. A closure in here would not be inlined.
     #[inline(always)]
     fn add_rows<const R: usize, const N: usize, const C: usize>(
         self,
@@ -190,7 +190,9 @@ impl<A: Element, B: Element> Factors<'_, A, B> {
             for k in entries {
                 for line in 0..r {
                     let entries = &a_values[a_row.line(k, line, r, n)..][..n];
-                    (0..n).for_each(|p| factors[line][p] = entries[p].widen());
+                    for p in 0..n {
+                        factors[line][p] = entries[p].widen();
+                    }
                 }
                 let b_row = b.row(a.column(k));
                 let columns = &b.columns[b_row.start..b_row.end];
@@ -198,13 +200,17 @@ impl<A: Element, B: Element> Factors<'_, A, B> {
                 for (m, &j) in columns.iter().enumerate() {
                     for p in 0..n {
                         let entries = &values[(p * columns.len() + m) * c..][..c];
-                        (0..c).for_each(|q| block[p][q] = entries[q].widen());
+                        for q in 0..c {
+                            block[p][q] = entries[q].widen();
+                        }
                     }
                     let place = places[j as usize] as usize;
                     for line in 0..r {
                         let sums = &mut sums[(line * row.len() + place) * c..][..c];
                         for p in 0..n {
-                            (0..c).for_each(|q| sums[q] += factors[line][p] * block[p][q]);
+                            for q in 0..c {
+                                sums[q] += factors[line][p] * block[p][q];
+                            }
                         }
                     }
                 }
