@@ -20,6 +20,8 @@ pub struct Kernel {
     module: String,
     name: String,
     types: Vec<String>,
+    /// The same, with their bounds.
+    generics: String,
     /// It takes a `Group`. Otherwise it takes `&Threads`, and only the host runs this text.
     is_translated: bool,
     /// It has a constant parameter `LEN`, the length of its local arrays.
@@ -111,6 +113,7 @@ impl Kernel {
             module: module.into(),
             name: function.sig.ident.to_string(),
             types: function.sig.generics.type_params().map(|ty| ty.ident.to_string()).collect(),
+            generics: function.sig.generics.type_params().map(|ty| rust(ty) + ", ").collect(),
             is_translated: first == "impl Group",
             has_len: function.sig.generics.const_params().next().is_some(),
             parameters: typed.map(|(name, ty)| Parameter::new(&name, ty)).collect(),
@@ -142,7 +145,10 @@ impl Kernel {
             let len = format!("constexpr av_usize av_LEN = {};\n", WIDEST * WIDEST + 1);
             len + &source + &aliases + &entry
         });
-        format!("p::KernelText {{ name: {name:?}, source: {source:?}, types: &{types:?}, sizes: &{:?} }}", self.sizes())
+        let (sizes, is_real) = (self.sizes(), self.generics.contains("Element"));
+        format!(
+            "p::KernelText {{ name: {name:?}, source: {source:?}, types: &{types:?}, sizes: &{sizes:?}, #[cfg(test)] is_real: {is_real} }}"
+        )
     }
 
     fn on_host(&self) -> String {
@@ -162,8 +168,12 @@ impl Kernel {
         let special = |(tag, values): (usize, &&str)| {
             let function = function(values);
             let constants = format!("let [{sizes}]: [usize; {}] = [{values}];", self.sizes().len());
+            // Complex blocks are too rare to be worth the time of compiling.
+            let has_blocks = values.contains(['3', '6']);
+            let is_real: String =
+                self.types.iter().filter(|_| has_blocks).map(|ty| format!(" && !{ty}::IS_COMPLEX")).collect();
             format!(
-                "(true, {values}) => {{ {constants} for item in items {{ {function}(p::Serial::<{tag}>(item), {arguments}) }} }}\n"
+                "(true, {values}) if const {{ true{is_real} }} => {{ {constants} for item in items {{ {function}(p::Serial::<{tag}>(item), {arguments}) }} }}\n"
             )
         };
         let function = function("");
@@ -177,8 +187,7 @@ impl Kernel {
     }
 
     fn launcher(&self) -> String {
-        let Self { name, types, .. } = self;
-        let generics: String = types.iter().map(|ty| format!("{ty}: crate::Element, ")).collect();
+        let Self { name, types, generics, .. } = self;
         let dtypes: String = types.iter().map(|ty| format!("{ty}::DTYPE, ")).collect();
         format!(
             "#[allow(clippy::all, unused_variables)]
@@ -209,7 +218,7 @@ impl Kernel {
 /// The text and the launcher of each kernel.
 pub fn module(kernels: &[Kernel], library: &Library) -> String {
     let mut module = String::from(
-        "#[allow(unused_imports)]\nuse {bytemuck::{cast_slice, cast_slice_mut}, crate::{kernel as k, primitives as p}};\n",
+        "#[allow(unused_imports)]\nuse {bytemuck::{cast_slice, cast_slice_mut}, crate::{Element, Number, element::Wide, kernel as k, primitives as p}};\n",
     );
     for kernel in kernels {
         module +=

@@ -22,6 +22,8 @@ module ambivec
   integer(c_int32_t), parameter :: AMBIVEC_F32 = 2
   integer(c_int32_t), parameter :: AMBIVEC_I32 = 3
   integer(c_int32_t), parameter :: AMBIVEC_I64 = 4
+  integer(c_int32_t), parameter :: AMBIVEC_COMPLEX_F64 = 5
+  integer(c_int32_t), parameter :: AMBIVEC_COMPLEX_F32 = 6
   integer(c_int32_t), parameter :: AMBIVEC_HOST = 1
   integer(c_int32_t), parameter :: AMBIVEC_DEVICE = 2
   integer(c_int32_t), parameter :: AMBIVEC_READ = 1
@@ -175,6 +177,13 @@ module ambivec
       type(c_ptr), value :: like
       type(c_ptr), intent(inout) :: vector
       integer(c_int32_t) :: ambivec_vector_create_like
+    end function
+    function ambivec_vector_create_as(like, element, vector) bind(c)
+      import
+      type(c_ptr), value :: like
+      integer(c_int32_t), value :: element
+      type(c_ptr), intent(inout) :: vector
+      integer(c_int32_t) :: ambivec_vector_create_as
     end function
     function ambivec_vector_part(whole, start, length, part) bind(c)
       import
@@ -418,6 +427,56 @@ module ambivec
       import
       type(c_ptr), intent(inout) :: scalar
       integer(c_int32_t) :: ambivec_scalar_destroy
+    end function
+    function ambivec_fill_complex(y, a_real, a_imaginary) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a_real
+      real(c_double), value :: a_imaginary
+      integer(c_int32_t) :: ambivec_fill_complex
+    end function
+    function ambivec_axpy_complex(y, a_real, a_imaginary, x) bind(c)
+      import
+      type(c_ptr), value :: y
+      real(c_double), value :: a_real
+      real(c_double), value :: a_imaginary
+      type(c_ptr), value :: x
+      integer(c_int32_t) :: ambivec_axpy_complex
+    end function
+    function ambivec_waxpby_complex(w, a_real, a_imaginary, x, b_real, b_imaginary, &
+        y) bind(c)
+      import
+      type(c_ptr), value :: w
+      real(c_double), value :: a_real
+      real(c_double), value :: a_imaginary
+      type(c_ptr), value :: x
+      real(c_double), value :: b_real
+      real(c_double), value :: b_imaginary
+      type(c_ptr), value :: y
+      integer(c_int32_t) :: ambivec_waxpby_complex
+    end function
+    function ambivec_dot_complex(x, y, conjugates, real, imaginary) bind(c)
+      import
+      type(c_ptr), value :: x
+      type(c_ptr), value :: y
+      integer(c_int32_t), value :: conjugates
+      real(c_double), intent(out) :: real
+      real(c_double), intent(out) :: imaginary
+      integer(c_int32_t) :: ambivec_dot_complex
+    end function
+    function ambivec_scalar_set_complex(scalar, real, imaginary) bind(c)
+      import
+      type(c_ptr), value :: scalar
+      real(c_double), value :: real
+      real(c_double), value :: imaginary
+      integer(c_int32_t) :: ambivec_scalar_set_complex
+    end function
+    function ambivec_scalar_get_complex(scalar, real, imaginary) bind(c)
+      import
+      type(c_ptr), value :: scalar
+      real(c_double), intent(out) :: real
+      real(c_double), intent(out) :: imaginary
+      integer(c_int32_t) :: ambivec_scalar_get_complex
     end function
     function ambivec_columns_create(like, count, columns) bind(c)
       import

@@ -164,7 +164,7 @@ ambivec_status ambivec_queue_destroy(ambivec_queue **queue);
 
 /* ==== Vectors */
 
-/* The type of the entries of an array. A vector holds one of the first two. */
+/* The type of the entries of an array. A vector holds any but integers. */
 typedef int32_t ambivec_type;
 /* double */
 #define AMBIVEC_F64 1
@@ -174,6 +174,10 @@ typedef int32_t ambivec_type;
 #define AMBIVEC_I32 3
 /* int64_t */
 #define AMBIVEC_I64 4
+/* double complex */
+#define AMBIVEC_COMPLEX_F64 5
+/* float complex */
+#define AMBIVEC_COMPLEX_F32 6
 
 /* ambivec_vector:
  * Numbers with a host side and a device side, which the library keeps in step. An operation goes to the queue of
@@ -186,6 +190,9 @@ ambivec_status ambivec_vector_create(const ambivec_queue *queue, ambivec_type el
 
 /* Makes a vector of zeros with the type, length, queue and distribution of `like`. */
 ambivec_status ambivec_vector_create_like(const ambivec_vector *like, ambivec_vector **vector);
+
+/* The same, with entries of another type. */
+ambivec_status ambivec_vector_create_as(const ambivec_vector *like, ambivec_type element, ambivec_vector **vector);
 
 /* Makes a handle to `length` entries of `whole` from `start` on, with no copy. Its reductions are over this rank
  * alone.
@@ -292,7 +299,7 @@ typedef int32_t ambivec_norm_kind;
 /* y = a */
 ambivec_status ambivec_fill(ambivec_vector *y, double a);
 
-/* y = x. This alone may mix element types. */
+/* y = x. This alone may mix precisions. A real x may go to a complex y. */
 ambivec_status ambivec_copy(ambivec_vector *y, const ambivec_vector *x);
 
 /* y = a y */
@@ -313,10 +320,12 @@ ambivec_status ambivec_multiply(ambivec_vector *w, const ambivec_vector *x, cons
 /* w = x / y, entry by entry */
 ambivec_status ambivec_divide(ambivec_vector *w, const ambivec_vector *x, const ambivec_vector *y);
 
-/* The dot product of x and y. */
+/* The dot product of real x and y. */
 ambivec_status ambivec_dot(const ambivec_vector *x, const ambivec_vector *y, double *result);
 
-/* The dot product of x with each of `count` vectors, eight to a pass over x. */
+/* The dot product of x with each of `count` vectors, eight to a pass over x. If they are complex, x is conjugated
+ * and each result is two doubles.
+ */
 ambivec_status ambivec_dots(const ambivec_vector *x, int64_t count, ambivec_vector *const *vectors, double *results);
 
 /* A norm of x, or of the entry-wise product of x and `weights` if that is not null. */
@@ -329,6 +338,10 @@ ambivec_status ambivec_norm(const ambivec_vector *x, const ambivec_vector *weigh
  * C, with vectors v0, v1, ..., constants c0, c1, ..., numbers, + - * /, < <= > >= == != (which give 1 or 0), ?:,
  * abs, sqrt, exp, log, pow, min, max and fma. It may have 128 terms. A GPU compiles each formula once, whatever its
  * constants.
+ *
+ * conj, real, imag and complex(re, im) are for complex numbers, with which real vectors of the same precision may mix.
+ * Nothing complex may be ordered, or go to a real vector. A formula with any complex value takes sqrt, log and pow as
+ * complex.
  */
 
 /* How ambivec_reduce joins the entries. Each keeps a NaN. */
@@ -358,7 +371,7 @@ ambivec_status ambivec_reduce(ambivec_fold fold, const char *formula, int64_t ve
  */
 
 /* ambivec_scalar:
- * A variable for a double that may be on a device, and not computed yet.
+ * A variable for a double or a double complex that may be on a device, and not computed yet.
  */
 
 /* Makes a scalar that holds `value`. */
@@ -367,7 +380,7 @@ ambivec_status ambivec_scalar_create(double value, ambivec_scalar **scalar);
 /* Sets a scalar to a number. */
 ambivec_status ambivec_scalar_set(ambivec_scalar *scalar, double value);
 
-/* Gives its value, after a wait for that alone. */
+/* Gives its real value, after a wait for that alone. */
 ambivec_status ambivec_scalar_get(const ambivec_scalar *scalar, double *value);
 
 /* Sets `result` to a formula of scalars, which it may be among. */
@@ -393,6 +406,33 @@ ambivec_status ambivec_queue_repeat(const ambivec_queue *queue, int64_t limit, a
 
 /* Frees the scalar. */
 ambivec_status ambivec_scalar_destroy(ambivec_scalar **scalar);
+
+/* ==== Complex numbers
+ *
+ * The entries of a complex vector or matrix are pairs of a real and an imaginary part, as C's `double complex` is. A
+ * call that takes a double works on them too, and these take both parts. A real operator applies to complex vectors of
+ * its precision, and so may be the matrix or the preconditioner of a complex solve.
+ */
+
+/* y = a */
+ambivec_status ambivec_fill_complex(ambivec_vector *y, double a_real, double a_imaginary);
+
+/* y = a x + y */
+ambivec_status ambivec_axpy_complex(ambivec_vector *y, double a_real, double a_imaginary, const ambivec_vector *x);
+
+/* w = a x + b y. With one vector for all three and a zero b, it scales that. */
+ambivec_status ambivec_waxpby_complex(ambivec_vector *w, double a_real, double a_imaginary, const ambivec_vector *x,
+                                      double b_real, double b_imaginary, const ambivec_vector *y);
+
+/* The dot product of x and y, in which x is conjugated unless `conjugates` is zero. */
+ambivec_status ambivec_dot_complex(const ambivec_vector *x, const ambivec_vector *y, int32_t conjugates, double *real,
+                                   double *imaginary);
+
+/* Sets a scalar to a complex number. */
+ambivec_status ambivec_scalar_set_complex(ambivec_scalar *scalar, double real, double imaginary);
+
+/* Gives both parts of its value. */
+ambivec_status ambivec_scalar_get_complex(const ambivec_scalar *scalar, double *real, double *imaginary);
 
 /* ==== Multi-vectors */
 
@@ -505,7 +545,7 @@ ambivec_status ambivec_operator_create(ambivec_type element, ambivec_apply apply
 /* y = op x, on the queue of y. If y is x, that costs a copy. */
 ambivec_status ambivec_operator_apply(const ambivec_operator *op, const ambivec_vector *x, ambivec_vector *y);
 
-/* The same with the transpose of a matrix, which the first call stores. */
+/* The same with the transpose of a matrix, which the first call stores. It is not conjugated. */
 ambivec_status ambivec_operator_apply_transposed(const ambivec_operator *op, const ambivec_vector *x,
                                                  ambivec_vector *y);
 
@@ -556,7 +596,7 @@ ambivec_status ambivec_matrix_diagonal(const ambivec_operator *matrix, ambivec_v
  * "chebyshev": degree (1 to 100, by default 3); lower and upper, bounds on the eigenvalues in place of an estimate.
  * "amg": algebraic multigrid. block_size; the vector coordinates, interleaved as the unknowns are, with its dimension;
  * the vectors near_null; threshold; smoother (chebyshev, jacobi) and its steps; precision (double, or the faster
- * single).
+ * single). For a complex matrix it is that of a real counterpart, and those vectors are real.
  * "ilu": fill (0 to 10, by default 1); sweeps, on the triangles in place of exact solves or a GPU's own count.
  * "schur": for a saddle point. split, the unknowns on this rank that the first field has, by default as the signs of
  * the diagonal show; form (upper, lower, diagonal, full); and those of "amg", for the first field.
@@ -579,7 +619,7 @@ ambivec_status ambivec_preconditioner_refresh(ambivec_operator *preconditioner, 
 
 /* ==== Block preconditioners
  *
- * For vectors across ranks these calls are collective.
+ * For vectors across ranks these calls are collective. Blocks are real.
  */
 
 /* ambivec_blocks:
@@ -686,7 +726,7 @@ typedef int32_t ambivec_reason;
 /* The matrix is singular, or too badly conditioned for this precision. */
 #define AMBIVEC_ILL_CONDITIONED 8
 
-/* Makes a solver for the method "cg", "single-reduction-cg", "minres", "bicgstab", "gmres", "fgmres" or "auto".
+/* Makes a solver for the method "cg", "single-reduction-cg", "minres", "cocg", "bicgstab", "gmres", "fgmres" or "auto".
  *
  * Options: relative_tolerance (1e-8, or 1e-5 for float), absolute_tolerance (0), max_iterations (10000) and
  * restart (30). With the option preconditioner, and that kind's options, the solver makes its own, keeps it for as
@@ -900,6 +940,7 @@ ambivec_status ambivec_strict(ambivec_body body, void *data);
 #define ambivec_queue_destroy(...) AMBIVEC_HERE(ambivec_queue_destroy(__VA_ARGS__))
 #define ambivec_vector_create(...) AMBIVEC_HERE(ambivec_vector_create(__VA_ARGS__))
 #define ambivec_vector_create_like(...) AMBIVEC_HERE(ambivec_vector_create_like(__VA_ARGS__))
+#define ambivec_vector_create_as(...) AMBIVEC_HERE(ambivec_vector_create_as(__VA_ARGS__))
 #define ambivec_vector_part(...) AMBIVEC_HERE(ambivec_vector_part(__VA_ARGS__))
 #define ambivec_vector_alias(...) AMBIVEC_HERE(ambivec_vector_alias(__VA_ARGS__))
 #define ambivec_vector_query(...) AMBIVEC_HERE(ambivec_vector_query(__VA_ARGS__))
@@ -933,6 +974,12 @@ ambivec_status ambivec_strict(ambivec_body body, void *data);
 #define ambivec_assign_scalars(...) AMBIVEC_HERE(ambivec_assign_scalars(__VA_ARGS__))
 #define ambivec_queue_repeat(...) AMBIVEC_HERE(ambivec_queue_repeat(__VA_ARGS__))
 #define ambivec_scalar_destroy(...) AMBIVEC_HERE(ambivec_scalar_destroy(__VA_ARGS__))
+#define ambivec_fill_complex(...) AMBIVEC_HERE(ambivec_fill_complex(__VA_ARGS__))
+#define ambivec_axpy_complex(...) AMBIVEC_HERE(ambivec_axpy_complex(__VA_ARGS__))
+#define ambivec_waxpby_complex(...) AMBIVEC_HERE(ambivec_waxpby_complex(__VA_ARGS__))
+#define ambivec_dot_complex(...) AMBIVEC_HERE(ambivec_dot_complex(__VA_ARGS__))
+#define ambivec_scalar_set_complex(...) AMBIVEC_HERE(ambivec_scalar_set_complex(__VA_ARGS__))
+#define ambivec_scalar_get_complex(...) AMBIVEC_HERE(ambivec_scalar_get_complex(__VA_ARGS__))
 #define ambivec_columns_create(...) AMBIVEC_HERE(ambivec_columns_create(__VA_ARGS__))
 #define ambivec_columns_column(...) AMBIVEC_HERE(ambivec_columns_column(__VA_ARGS__))
 #define ambivec_columns_project(...) AMBIVEC_HERE(ambivec_columns_project(__VA_ARGS__))

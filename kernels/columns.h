@@ -19,13 +19,22 @@ template <class T> AV_INLINE T av_combine(const T* columns, u64 stride, u32 coun
 
 // A projection gives each block a few columns and a share of the rows. The blocks of one share run side by
 // side, so x comes from memory once.
-enum { AV_PROJECTED = 4, AV_PROJECTED_ROWS = 4 };
+enum { AV_PROJECTED = 4 };
 
-struct AvColumnSums {
-    double sum[AV_PROJECTED];
+// A complex column has a sum for each of its two parts.
+template <int PARTS> struct AvColumnSums {
+    double sum[AV_PROJECTED * PARTS];
+    template <class T> AV_INLINE void add(u32 k, T entry, T factor) {
+        if constexpr (PARTS == 1) {
+            sum[k] = fma((double)entry, (double)factor, sum[k]);
+        } else {
+            const auto total = av_fma(av_widen(av_conj(entry)), av_widen(factor), {sum[2 * k], sum[2 * k + 1]});
+            sum[2 * k] = total.re, sum[2 * k + 1] = total.im;
+        }
+    }
     AV_INLINE void merge(const AvColumnSums& other) {
 #pragma unroll
-        for (int k = 0; k < AV_PROJECTED; ++k) sum[k] += other.sum[k];
+        for (int k = 0; k < AV_PROJECTED * PARTS; ++k) sum[k] += other.sum[k];
     }
 };
 
@@ -38,20 +47,22 @@ AV_INLINE u32 av_row_shares(u32 count) {
 
 // Leaves each share of each column's dot product with x. The rows go from last to first: the pass before
 // has left the last in the cache, and the pass after will want the first.
-template <class T> AV_INLINE void av_project(const T* columns, u64 stride, u32 count, const T* x, u64 n, u64* partials) {
-    constexpr u32 TILE = AV_BLOCK * AV_PROJECTED_ROWS;
+template <int PARTS, class T>
+AV_INLINE void av_project(const T* columns, u64 stride, u32 count, const T* x, u64 n, u64* partials) {
+    constexpr u32 ROWS = 4 / PARTS;
+    constexpr u32 TILE = AV_BLOCK * ROWS;
     const u32 groups = av_column_groups(count), shares = av_row_shares(count);
     const u64 tiles = (n + TILE - 1) / TILE;
 #pragma unroll 1
     for (u32 job = blockIdx.x; job < groups * shares; job += gridDim.x) {
         const u32 first = job % groups * AV_PROJECTED, share = job / groups;
-        AvColumnSums sums = {};
+        AvColumnSums<PARTS> sums = {};
 #pragma unroll 1
         for (u64 tile = share; tile < tiles; tile += shares) {
             const u64 i = (tiles - 1 - tile) * TILE + threadIdx.x;
-            T factor[AV_PROJECTED_ROWS], entry[AV_PROJECTED_ROWS][AV_PROJECTED];
+            T factor[ROWS], entry[ROWS][AV_PROJECTED];
 #pragma unroll
-            for (u32 u = 0; u < AV_PROJECTED_ROWS; ++u) {
+            for (u32 u = 0; u < ROWS; ++u) {
                 const bool inside = i + u * AV_BLOCK < n;
                 factor[u] = inside ? (x + i)[u * AV_BLOCK] : (T)0;
 #pragma unroll
@@ -60,15 +71,15 @@ template <class T> AV_INLINE void av_project(const T* columns, u64 stride, u32 c
                 }
             }
 #pragma unroll
-            for (u32 u = 0; u < AV_PROJECTED_ROWS; ++u) {
+            for (u32 u = 0; u < ROWS; ++u) {
 #pragma unroll
-                for (u32 k = 0; k < AV_PROJECTED; ++k) sums.sum[k] = fma((double)entry[u][k], (double)factor[u], sums.sum[k]);
+                for (u32 k = 0; k < AV_PROJECTED; ++k) sums.add(k, entry[u][k], factor[u]);
             }
         }
         av_merge_block(sums);
         if (threadIdx.x == 0) {
 #pragma unroll
-            for (u32 k = 0; k < AV_PROJECTED; ++k) ((double*)partials)[(first + k) * shares + share] = sums.sum[k];
+            for (u32 k = 0; k < AV_PROJECTED * PARTS; ++k) ((double*)partials)[(first * PARTS + k) * shares + share] = sums.sum[k];
         }
     }
 }
@@ -76,9 +87,9 @@ template <class T> AV_INLINE void av_project(const T* columns, u64 stride, u32 c
 // How many shares a lane loads at once.
 enum { AV_SHARES = 17 };
 
-// Adds up the shares, in one block. Eight lanes take each column.
-template <class T> AV_INLINE void av_finish_projection(u32 count, const u64* partials, T* out) {
-    const u32 shares = av_row_shares(count);
+// Adds up the shares, in one block. Eight lanes take each part of each column.
+template <class T> AV_INLINE void av_finish_projection(u32 columns, u32 parts, const u64* partials, T* out) {
+    const u32 shares = av_row_shares(columns), count = columns * parts;
     for (u32 first = 0; first < count; first += AV_BLOCK / 8) {
         const u32 column = first + threadIdx.x / 8;
         AvPlain total = {0};

@@ -14,7 +14,13 @@ typedef av_usize av_Size;
 constexpr av_u32 av_u32_MAX = ~0u;
 constexpr av_f64 av_f64_MAX = 0x1.fffffffffffffp1023;
 
-template <class T> AV_INLINE T av_narrow(double a) { return (T)a; }
+template <class T, class Wide> AV_INLINE T av_narrow(Wide a) { return (T)a; }
+template <class T> AV_INLINE T av_of_real(double a) { return (T)a; }
+template <class T> AV_INLINE T av_from_f64_parts(double real, double imaginary) {
+    if constexpr (__is_class(T)) return T(real, imaginary); else return (T)real;
+}
+AV_INLINE double av_re(double a) { return a; }
+AV_INLINE double av_over(double a, double b) { return a / b; }
 AV_INLINE double av_widen(double a) { return a; }
 AV_INLINE double av_abs(double a) { return fabs(a); }
 AV_INLINE double av_sqrt(double a) { return sqrt(a); }
@@ -128,11 +134,11 @@ AV_INLINE T av_fold(av_Group group, Span span, T value, Term term, Merge merge) 
 }
 
 struct av_Plus {
-    AV_INLINE double operator()(double a, double b) const { return a + b; }
+    template <class T> AV_INLINE T operator()(T a, T b) const { return a + b; }
 };
 
-template <class Span, class Term> AV_INLINE double av_sum(av_Group group, Span span, Term term) {
-    return av_fold(group, span, 0.0, term, av_Plus{});
+template <class Span, class Term> AV_INLINE auto av_sum(av_Group group, Span span, Term term) {
+    return av_fold(group, span, (decltype(term(0)))0, term, av_Plus{});
 }
 
 template <class Span, class T, class Term> AV_INLINE T av_greatest(av_Group group, Span span, T least, Term term) {

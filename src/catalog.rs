@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Context, Element, SparseMatrix,
+    Complex, Context, Number, SparseMatrix,
     element::Dtype,
     engine::{Code, Value},
     ir::{Fold, Kernel, Output, Step, Total},
@@ -11,11 +11,11 @@ use crate::{
     solver::{Jacobi, Method, Solver},
 };
 
-/// The built-in operations in both types and modes, and what the solvers' recordings become on a device
+/// The built-in operations in all types and both modes, and what the solvers' recordings become on a device
 /// that does not run whole loops.
 pub(crate) fn kernels() -> Vec<Arc<Kernel>> {
     let mut all = vec![Plain::Zero.kernel(), Plain::Copy.kernel()];
-    for (code, ty) in Code::ALL.iter().flat_map(|code| [(code, Dtype::F32), (code, Dtype::F64)]) {
+    for (code, ty) in Code::ALL.iter().flat_map(|code| Dtype::ALL.map(|ty| (code, ty))) {
         let template = code.template(ty);
         let scalars = vec![&Value::Number(0.0); template.scalars];
         for reproducible in [false, true].into_iter().take(1 + template.results) {
@@ -49,8 +49,14 @@ pub(crate) fn sparse_sources() -> Vec<String> {
     ];
     let variants = [([Dtype::F32, Dtype::F64], [1, 1, 1]), ([Dtype::F64, Dtype::F32], [3, 6, 6])];
     let for_gpus = texts.into_iter().flatten().filter(|text| text.source.is_some());
-    let mut sources: Vec<_> =
-        for_gpus.flat_map(|text| variants.map(|(types, sizes)| text.source_for(&types, &sizes) + ENTRY)).collect();
+    let mut sources = Vec::new();
+    for text in for_gpus {
+        sources.extend(variants.map(|(types, sizes)| text.source_for(&types, &sizes) + ENTRY));
+        if !text.is_real {
+            let first = if text.types.first() == Some(&"W") { Dtype::C64 } else { Dtype::C32 };
+            sources.push(text.source_for(&[first, Dtype::C64][..text.types.len().min(2)], &[3, 6, 6]) + ENTRY);
+        }
+    }
     sources.dedup();
     // Its shared memory depends on the size.
     let product = |c| crate::sparse::kernels::MULTIPLY_MATRICES.source_for(&[Dtype::F64; 2], &[1, 1, c]) + ENTRY;
@@ -69,6 +75,9 @@ pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
             solve::<f32>(&context);
         }
         solve::<f64>(&context);
+        if seed % 2 == 0 {
+            [solve::<Complex<f32>>, solve::<Complex<f64>>][seed / 2](&context);
+        }
         for kernel in context.queue().shared().kernels.all() {
             if ["merged", "loop"].contains(&kernel.name) && !all.contains(&kernel) {
                 all.push(kernel);
@@ -78,13 +87,14 @@ pub(crate) fn recorded() -> Vec<Arc<Kernel>> {
     all
 }
 
-fn solve<T: Element>(context: &Context) {
+fn solve<T: Number>(context: &Context) {
     let entries =
         (0..7).map(|i| (i, i, 3.0 + i as f64)).chain((1..7).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
-    let a = SparseMatrix::from_triplets(context, 7, 7, entries.map(|(i, j, value)| (i, j, T::narrow(value)))).unwrap();
+    let a = SparseMatrix::from_triplets(context, 7, 7, entries.map(|(i, j, value)| (i, j, T::of_real(value)))).unwrap();
     let b = a.diagonal().unwrap();
     let jacobi = Jacobi::new(&b).unwrap();
-    for method in [Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres] {
+    let symmetric = if T::IS_COMPLEX { Method::Cocg } else { Method::Minres };
+    for method in [Method::Cg, symmetric, Method::BiCgStab, Method::Gmres] {
         let mut solver = Solver::new(method).preconditioner(&jacobi).relative_tolerance(1e-4);
         let report = solver.solve(&a, &b, &mut b.zeros_like().unwrap()).unwrap();
         assert!(report.converged());

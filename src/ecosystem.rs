@@ -4,7 +4,7 @@
 #[cfg(any(feature = "faer", feature = "ndarray", feature = "nalgebra"))]
 macro_rules! views {
     ($feature:literal, $read:ident -> $shared:ty = $from:expr, $write:ident -> $exclusive:ty = $from_mut:expr) => {
-        impl<T: crate::Element, S: crate::Readable> crate::VectorBase<T, S> {
+        impl<T: crate::Number, S: crate::Readable> crate::VectorBase<T, S> {
             #[doc = concat!("As [`host`](Self::host), as a view of `", $feature, "`. Needs that feature.")]
             #[track_caller]
             pub fn $read(&self) -> crate::Result<$shared> {
@@ -12,7 +12,7 @@ macro_rules! views {
             }
         }
 
-        impl<T: crate::Element, S: crate::Writable> crate::VectorBase<T, S> {
+        impl<T: crate::Number, S: crate::Writable> crate::VectorBase<T, S> {
             #[doc = concat!("As [`host_mut`](Self::host_mut), as a view of `", $feature, "`. Needs that feature.")]
             #[track_caller]
             pub fn $write(&mut self) -> crate::Result<$exclusive> {
@@ -43,7 +43,7 @@ mod with_faer {
         sparse::{SparseColMatRef, SparseRowMatRef},
     };
 
-    use crate::{CsrMatrix, Element, Error, Result};
+    use crate::{CsrMatrix, Error, Number, Result};
 
     views!(
         "faer",
@@ -52,7 +52,7 @@ mod with_faer {
     );
 
     /// Needs the feature `faer`.
-    impl<I: Index, T: Element> TryFrom<SparseColMatRef<'_, I, T>> for CsrMatrix<T> {
+    impl<I: Index, T: Number> TryFrom<SparseColMatRef<'_, I, T>> for CsrMatrix<T> {
         type Error = Error;
 
         fn try_from(matrix: SparseColMatRef<'_, I, T>) -> Result<Self> {
@@ -62,7 +62,7 @@ mod with_faer {
     }
 
     /// Needs the feature `faer`.
-    impl<I: Index, T: Element> TryFrom<SparseRowMatRef<'_, I, T>> for CsrMatrix<T> {
+    impl<I: Index, T: Number> TryFrom<SparseRowMatRef<'_, I, T>> for CsrMatrix<T> {
         type Error = Error;
 
         fn try_from(matrix: SparseRowMatRef<'_, I, T>) -> Result<Self> {
@@ -74,7 +74,7 @@ mod with_faer {
 
 /// From compressed rows or columns. Needs the feature `sprs`.
 #[cfg(feature = "sprs")]
-impl<T: crate::Element, I: sprs::SpIndex, P: sprs::SpIndex> TryFrom<sprs::CsMatViewI<'_, T, I, P>>
+impl<T: crate::Number, I: sprs::SpIndex, P: sprs::SpIndex> TryFrom<sprs::CsMatViewI<'_, T, I, P>>
     for crate::CsrMatrix<T>
 {
     type Error = crate::Error;

@@ -66,11 +66,12 @@ mod vector;
 
 pub use backend::{BlasPolicy, placement::Placement};
 pub use context::{AbsentBackend, Context, ContextBuilder, DeviceInfo, Survey, survey};
-pub use element::Element;
+pub use element::{Element, Number};
 pub use engine::{Iteration, Looped, Plan, Queue, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use host::host_has_room_for;
 pub use interop::kernel;
+pub use num_complex::Complex;
 pub use primitives::IndexArray;
 pub use runtime::Allocator;
 pub use sparse::{Assembly, CsrMatrix, DeviceCsr, DeviceMatrix, Galerkin, SparseMatrix};

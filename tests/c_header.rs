@@ -16,6 +16,7 @@ const SECTIONS: &[&str] = &[
     "arithmetic",
     "formula",
     "scalar",
+    "complex",
     "columns",
     "indices",
     "kernel",

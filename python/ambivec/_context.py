@@ -12,11 +12,19 @@ from ._native import Vector
 
 
 def element_type(*dtypes: DTypeLike) -> str:
-    """float32 if all are that, and else float64."""
-    for dtype in (np.dtype(given) for given in dtypes):
-        if dtype.kind not in "biuf":
-            raise TypeError(f"ambivec works on real numbers, not on {dtype}")
-    return "float32" if all(np.dtype(dtype) == np.float32 for dtype in dtypes) else "float64"
+    """In single precision if all are, and complex if any is."""
+    types = [np.dtype(given) for given in dtypes]
+    for dtype in types:
+        if dtype.kind not in "biufc":
+            raise TypeError(f"ambivec works on real and complex numbers, not on {dtype}")
+    precision = np.float32 if all(dtype in (np.float32, np.complex64) for dtype in types) else np.float64
+    return widened(precision, *types)
+
+
+def widened(dtype: DTypeLike, *others: DTypeLike) -> str:
+    """`dtype`, or the complex type of its precision if one of the others is complex."""
+    is_complex = any(np.dtype(other).kind == "c" for other in others)
+    return np.promote_types(dtype, np.complex64 if is_complex else dtype).name
 
 
 class Entry(NamedTuple):
@@ -66,7 +74,7 @@ class Context:
         return f"<ambivec.Context on {self.device} ({self.name}), {self.placement}>"
 
     def zeros(self, length: int, dtype: DTypeLike = np.float64) -> Vector:
-        """A vector of float64 or float32."""
+        """A vector of float64, float32, complex128 or complex64."""
         return self._native.zeros(length, np.dtype(dtype).name)
 
     def vector(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Vector:

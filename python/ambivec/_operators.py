@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.sparse.linalg import LinearOperator
 
 from . import _native
-from ._context import Context, default_context, element_type
+from ._context import Context, default_context, element_type, widened
 from ._native import Vector
 
 
@@ -41,17 +41,26 @@ class Operator(LinearOperator):
         self.context = context
 
     def vector(self, values: Vector | ArrayLike) -> Vector:
-        """These values as a vector of the operator's type, whose reductions span its ranks. A vector is not copied."""
-        vector = values if isinstance(values, Vector) else self.context.vector(values, self.dtype)
-        return self._native.distributed(vector)
+        """These values as a vector for the operator, whose reductions span its ranks.
 
-    def _zeros(self, length: int) -> Vector:
-        return self.vector(self.context.zeros(length, self.dtype))
+        It is complex if they or the operator are. A vector that is so already is not copied.
+        """
+        return self._vector(values, self.dtype)
+
+    def _vector(self, values: Vector | ArrayLike, dtype: DTypeLike) -> Vector:
+        if not isinstance(values, Vector):
+            values = self.context.vector(values, widened(dtype, np.asarray(values).dtype))
+        elif values.dtype != widened(values.dtype, dtype):
+            values = values + 0j
+        return self._native.distributed(values)
+
+    def _zeros(self, length: int, *others: DTypeLike) -> Vector:
+        return self.vector(self.context.zeros(length, widened(self.dtype, *others)))
 
     def apply(self, x: Vector, y: Vector | None = None, *, transposed: bool = False) -> Vector:
         """The product with x, in y or else in a new vector."""
-        y = self._zeros(self.shape[transposed]) if y is None else y
-        self._native.apply(self.vector(x), self.vector(y), transposed)
+        y = self._zeros(self.shape[transposed], x.dtype) if y is None else y
+        self._native.apply(self._vector(x, y.dtype), self._native.distributed(y), transposed)
         return y
 
     def __matmul__(self, x: Any) -> Any:
@@ -61,27 +70,27 @@ class Operator(LinearOperator):
         return self.apply(self.vector(np.ravel(x))).numpy()
 
     def _rmatvec(self, x: NDArray[Any]) -> NDArray[Any]:
-        return self.apply(self.vector(np.ravel(x)), transposed=True).numpy()
+        return np.conj(self.apply(self.vector(np.ravel(x).conj()), transposed=True).numpy())
 
-    def _columns(self, table: ArrayLike, name: str) -> list[Vector]:
+    def _columns(self, table: ArrayLike, name: str, dtype: DTypeLike) -> list[Vector]:
         """A vector for each column of an array, or for an array with one dimension."""
         array = np.asarray(table)
         if array.ndim not in (1, 2) or len(array) != self.shape[0]:
             raise ValueError(f"{name} has the shape {array.shape}, and the matrix has {self.shape[0]} rows")
-        return [self.vector(column) for column in np.atleast_2d(array.T)]
+        return [self._vector(column, dtype) for column in np.atleast_2d(array.T)]
 
     def _options(self, options: dict[str, Any]) -> dict[str, Any]:
         """The same, with the arrays among them as vectors."""
-        options = dict(options)
+        options, real = dict(options), np.finfo(self.dtype).dtype
         if options.get("coordinates") is not None:
             nodes = np.asarray(options["coordinates"])
             if nodes.ndim != 2 or nodes.shape[1] not in (2, 3):
                 raise ValueError(
                     f"coordinates have a row for each node and 2 or 3 columns, not the shape {nodes.shape}"
                 )
-            options.update(coordinates=[self.context.vector(nodes.ravel(), self.dtype)], dimension=nodes.shape[1])
+            options.update(coordinates=[self.context.vector(nodes.ravel(), real)], dimension=nodes.shape[1])
         if options.get("near_null") is not None:
-            options["near_null"] = self._columns(options["near_null"], "near_null")
+            options["near_null"] = self._columns(options["near_null"], "near_null", real)
         return options
 
 
@@ -105,7 +114,7 @@ class Matrix(Operator):
     ) -> None:
         context = context or default_context()
         rows = _compressed(matrix)
-        name = element_type(rows.dtype if dtype is None else dtype)
+        name = widened(element_type(rows.dtype if dtype is None else dtype), rows.dtype)
         index = np.promote_types(rows.indptr.dtype, rows.indices.dtype)
         arrays = [np.ascontiguousarray(array, index) for array in (rows.indptr, rows.indices)]
         values = np.ascontiguousarray(rows.data, name)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._context import Context, element_type
+from ._context import Context, element_type, widened
 from ._native import Vector
 from ._operators import Operator, as_operator
 
@@ -49,9 +49,10 @@ class Report:
 class Solver:
     """A method and a preconditioner for one operator. The preconditioner is kept, and refreshed after a refill.
 
-    `solver` is "auto", "cg", "single-reduction-cg", "minres", "bicgstab", "gmres" or "fgmres". `precond` is a kind of
-    `Preconditioner`, whose options may follow; or None, or any operator. `null_space` has a column for each vector that
-    the matrix takes to zero. `monitor` gets each iteration's number and its estimate of the residual's norm.
+    `solver` is "auto", "cg", "single-reduction-cg", "cocg", "minres", "bicgstab", "gmres" or "fgmres". `precond` is a
+    kind of `Preconditioner`, whose options may follow; or None, or any operator. `null_space` has a column for each
+    vector that the matrix takes to zero. `monitor` gets each iteration's number and its estimate of the residual's
+    norm. A solve is complex if any of its operators or vectors is.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Solver:
         self.monitor = monitor
         self._given: Operator | None = None
         if precond is not None and not isinstance(precond, str):
-            self._given = as_operator(precond, self.operator.context, self.operator.dtype)
+            self._given = as_operator(precond, self.operator.context, np.finfo(self.operator.dtype).dtype)
         options = self.operator._options(options) | {
             "preconditioner": precond if isinstance(precond, str) else "none",
             "relative_tolerance": rtol,
@@ -82,8 +83,18 @@ class Solver:
             "restart": restart,
         }
         self._native = _native.Solver(solver, options)
-        if null_space is not None:
-            self._native.set_null_space(self.operator._columns(null_space, "null_space"))
+        self._dtype = widened(self.operator.dtype, (self._given or self.operator).dtype)
+        self._null_space = None if null_space is None else np.array(null_space)
+        self._null_space_type = ""
+        if self._null_space is not None:
+            self._dtype = widened(self._dtype, self._null_space.dtype)
+        self._give_null_space(self._dtype)
+
+    def _give_null_space(self, dtype: str) -> None:
+        """The library needs it in the type of the solve."""
+        if self._null_space is not None and dtype != self._null_space_type:
+            self._native.set_null_space(self.operator._columns(self._null_space, "null_space", dtype))
+            self._null_space_type = dtype
 
     def solve(self, b: Vector | ArrayLike, x0: Vector | ArrayLike | None = None) -> tuple[Any, Report]:
         """The solution, from the guess `x0` or from zero, and the report. It warns if it has not converged.
@@ -95,8 +106,12 @@ class Solver:
 
     def _solve(self, b: Vector | ArrayLike, x0: Vector | ArrayLike | None) -> tuple[Any, Report]:
         def columns(table: Vector | ArrayLike, name: str) -> list[Vector]:
-            return [self.operator.vector(table)] if isinstance(table, Vector) else self.operator._columns(table, name)
+            if isinstance(table, Vector):
+                return [self.operator._vector(table, dtype)]
+            return self.operator._columns(table, name, dtype)
 
+        dtype = widened(self._dtype, *(_dtype(table) for table in (b, x0) if table is not None))
+        self._give_null_space(dtype)
         loads = columns(b, "b")
         solutions = [load.zeros_like() for load in loads] if x0 is None else [x.copy() for x in columns(x0, "x0")]
         if len(solutions) != len(loads):
@@ -126,6 +141,10 @@ class Solver:
         )
 
 
+def _dtype(table: Vector | ArrayLike) -> np.dtype[Any]:
+    return table.dtype if isinstance(table, Vector) else np.asarray(table).dtype
+
+
 def solve(
     A: Any,
     b: Vector | ArrayLike,
@@ -138,8 +157,8 @@ def solve(
 ) -> tuple[Any, Report]:
     """Solves A x = b until |b - A x| <= rtol |b|, and returns x and a report. It takes the options of `Solver`.
 
-    A is any SciPy sparse matrix or linear operator, a dense array, or an `Operator`. The solve is in float32, to 1e-5, if
-    A and b both are, and else in float64, to 1e-8.
+    A is any SciPy sparse matrix or linear operator, a dense array, or an `Operator`. The solve is in single precision, to
+    1e-5, if A and b both are, and else in double precision, to 1e-8.
     """
     b = b if isinstance(b, Vector) else np.asarray(b)
     if isinstance(precond, Operator):
@@ -148,5 +167,5 @@ def solve(
         dtype = element_type(getattr(A, "dtype", np.float64), b.dtype)
     # These take so many products that the faster format pays.
     is_weak = precond is None or (isinstance(precond, str) and precond in ("none", "jacobi", "chebyshev"))
-    operator = as_operator(A, context, dtype, format="sliced" if is_weak else "rows", refillable=False)
+    operator = as_operator(A, context, np.finfo(dtype).dtype, format="sliced" if is_weak else "rows", refillable=False)
     return Solver(operator, solver, precond, **options)._solve(b, x0)

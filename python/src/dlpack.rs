@@ -27,7 +27,8 @@ const CUDA: i32 = 2;
 const CUDA_HOST: i32 = 3;
 const ROCM: i32 = 10;
 const ROCM_HOST: i32 = 11;
-const FLOAT: u8 = 2;
+/// The codes of real and of complex numbers.
+const TYPE_CODES: [u8; 2] = [2, 5];
 const READ_ONLY: u64 = 1;
 
 #[repr(C)]
@@ -146,12 +147,14 @@ pub fn import(device: &Arc<Device>, array: &Bound<'_, PyAny>) -> PyResult<Vector
         ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr());
         (Imported { managed, deleter, is_on_gpu }, tensor, flags)
     };
-    let fits =
-        |element: &Element| (tensor.type_code, usize::from(tensor.bits), tensor.lanes) == (FLOAT, 8 * element.bytes, 1);
+    let fits = |element: &Element| {
+        (tensor.type_code, usize::from(tensor.bits), tensor.lanes)
+            == (TYPE_CODES[usize::from(element.is_complex)], 8 * element.bytes, 1)
+    };
     let element = Element::ALL
         .into_iter()
         .find(fits)
-        .ok_or_else(|| PyTypeError::new_err("the array must hold float64 or float32"))?;
+        .ok_or_else(|| PyTypeError::new_err("the array must hold float64, float32, complex128 or complex64"))?;
     // SAFETY: with one dimension it has a length, and a stride unless that pointer is null.
     let shape =
         (tensor.dimensions == 1).then(|| unsafe { (*tensor.shape, tensor.strides.as_ref().copied().unwrap_or(1)) });
@@ -235,7 +238,7 @@ pub fn export<'py>(
         data,
         device,
         dimensions: 1,
-        type_code: FLOAT,
+        type_code: TYPE_CODES[usize::from(entries.element.is_complex)],
         bits,
         lanes: 1,
         shape: none,

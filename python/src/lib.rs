@@ -1,5 +1,6 @@
 //! The native part of the Python package. It is a caller of the C interface, whose handles check each use of a vector.
 
+mod arithmetic;
 mod call;
 mod context;
 mod dlpack;

@@ -1,6 +1,6 @@
-//! Vectors and their arithmetic.
+//! The vector class.
 
-use std::{ffi::CStr, ptr, sync::Arc};
+use std::{ptr, sync::Arc};
 
 use pyo3::{
     buffer::PyBuffer,
@@ -10,6 +10,7 @@ use pyo3::{
 };
 
 use crate::{
+    arithmetic::{Number, Operand, Operation},
     call::{Owned, c_string, call, check},
     context::Device,
     dlpack::{self, Imported},
@@ -22,16 +23,26 @@ pub struct Element {
     pub code: sys::Type,
     pub name: &'static str,
     pub bytes: usize,
+    pub is_complex: bool,
 }
 
 impl Element {
-    pub const ALL: [Self; 2] = [
-        Self { code: sys::AMBIVEC_F64, name: "float64", bytes: 8 },
-        Self { code: sys::AMBIVEC_F32, name: "float32", bytes: 4 },
+    pub const ALL: [Self; 4] = [
+        Self { code: sys::AMBIVEC_F64, name: "float64", bytes: 8, is_complex: false },
+        Self { code: sys::AMBIVEC_F32, name: "float32", bytes: 4, is_complex: false },
+        Self { code: sys::AMBIVEC_COMPLEX_F64, name: "complex128", bytes: 16, is_complex: true },
+        Self { code: sys::AMBIVEC_COMPLEX_F32, name: "complex64", bytes: 8, is_complex: true },
     ];
 
+    /// The real or complex type of its precision.
+    pub fn of_kind(self, is_complex: bool) -> Self {
+        let is_single = matches!(self.code, sys::AMBIVEC_F32 | sys::AMBIVEC_COMPLEX_F32);
+        Self::ALL[2 * usize::from(is_complex) + usize::from(is_single)]
+    }
+
     pub fn named(name: &str) -> PyResult<Self> {
-        let other = || PyTypeError::new_err(format!("ambivec holds float64 and float32, not {name}"));
+        let other =
+            || PyTypeError::new_err(format!("ambivec holds float64, float32, complex128 and complex64, not {name}"));
         Self::ALL.into_iter().find(|element| element.name == name).ok_or_else(other)
     }
 }
@@ -79,23 +90,6 @@ impl Drop for Entries {
 #[pyclass(frozen, module = "ambivec")]
 pub struct Vector(pub Arc<Entries>);
 
-enum Operand<'py> {
-    Vector(Bound<'py, Vector>),
-    Number(f64),
-}
-
-/// A derived one would make an exception for each number, which takes longer than the operation.
-impl<'py> FromPyObject<'_, 'py> for Operand<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        match object.cast::<Vector>() {
-            Ok(vector) => Ok(Self::Vector(vector.to_owned())),
-            Err(_) => object.extract().map(Self::Number),
-        }
-    }
-}
-
 impl Vector {
     pub fn handle(&self) -> Handle {
         self.0.handle.get()
@@ -115,7 +109,8 @@ impl Vector {
             check(sys::ambivec_vector_query(handle.get(), c"length".as_ptr(), &raw mut length))?;
             check(sys::ambivec_vector_query(handle.get(), c"element".as_ptr(), &raw mut code))?;
         }
-        let element = Element::ALL[usize::from(code != i64::from(Element::ALL[0].code))];
+        let element =
+            Element::ALL.into_iter().find(|element| code == element.code.into()).expect("vectors hold only these");
         let is_lent = matches!(&source, Source::Lent) || matches!(&source, Source::PartOf(whole) if whole.is_lent);
         Ok(Self(Arc::new(Entries {
             handle,
@@ -149,64 +144,14 @@ impl Vector {
         if self.0.is_lent { Err(lent()) } else { Ok(()) }
     }
 
-    /// Sets it to a formula of `x` as v0, and of `number` as c0.
-    fn set(&self, py: Python<'_>, formula: &CStr, x: &Self, number: f64) -> PyResult<()> {
-        // SAFETY: it gets a vector, a string and lists of one each.
-        call(py, || unsafe { sys::ambivec_assign(self.handle(), formula.as_ptr(), 1, &x.handle(), 1, &number) })
-    }
-
-    /// Sets it to `x + sign * other`.
-    fn set_sum(&self, py: Python<'_>, x: &Self, sign: f64, other: Operand<'_>) -> PyResult<()> {
-        match other {
-            Operand::Vector(y) => {
-                let y = y.get().handle();
-                // SAFETY: it gets vectors.
-                call(py, || unsafe { sys::ambivec_waxpby(self.handle(), 1.0, x.handle(), sign, y) })
-            }
-            Operand::Number(number) => self.set(py, c"v0 + c0", x, sign * number),
-        }
-    }
-
-    fn set_product(&self, py: Python<'_>, x: &Self, other: Operand<'_>) -> PyResult<()> {
-        match other {
-            Operand::Vector(y) => {
-                let y = y.get().handle();
-                // SAFETY: it gets vectors.
-                call(py, || unsafe { sys::ambivec_multiply(self.handle(), x.handle(), y) })
-            }
-            // As in NumPy, zero times NaN is NaN.
-            Operand::Number(zero @ 0.0) => self.set(py, c"v0 * c0", x, zero),
-            // SAFETY: it gets vectors.
-            Operand::Number(a) => call(py, || unsafe { sys::ambivec_axpby(self.handle(), a, x.handle(), 0.0) }),
-        }
-    }
-
-    fn set_quotient(&self, py: Python<'_>, x: &Self, other: Operand<'_>) -> PyResult<()> {
-        match other {
-            Operand::Vector(y) => {
-                let y = y.get().handle();
-                // SAFETY: it gets vectors.
-                call(py, || unsafe { sys::ambivec_divide(self.handle(), x.handle(), y) })
-            }
-            Operand::Number(number) => self.set(py, c"v0 / c0", x, number),
-        }
-    }
-
-    fn computed(&self, py: Python<'_>, set: impl FnOnce(&Self) -> PyResult<()>) -> PyResult<Self> {
-        let result = self.zeros_like(py)?;
-        set(&result).map(|()| result)
-    }
-
-    fn reduced(py: Python<'_>, reduce: impl FnOnce(*mut f64) -> Status) -> PyResult<f64> {
-        let mut result = 0.0;
-        call(py, || reduce(&raw mut result)).map(|()| result)
-    }
-
-    fn folded(&self, py: Python<'_>, fold: sys::Fold) -> PyResult<f64> {
-        // SAFETY: it gets a string, a list of one vector, and a place for the result.
-        Self::reduced(py, |result| unsafe {
-            sys::ambivec_reduce(fold, c"v0".as_ptr(), 1, &self.handle(), 0, ptr::null(), result)
-        })
+    /// Zeros with its length and distribution.
+    pub fn zeros_as(&self, py: Python<'_>, element: Element) -> PyResult<Self> {
+        // SAFETY: it gets a vector, and a place for the handle.
+        let handle = Owned::new(py, sys::ambivec_vector_destroy, |place| unsafe {
+            sys::ambivec_vector_create_as(self.handle(), element.code, place)
+        })?;
+        let (device, length) = (self.0.device.clone(), self.0.length);
+        Ok(Self(Arc::new(Entries { handle, device, element, length, is_lent: false, source: Source::Own })))
     }
 }
 
@@ -256,34 +201,29 @@ impl Vector {
         self.__getitem__(py, range)?.write(values)
     }
 
-    /// Zeros with its type, length and distribution.
-    fn zeros_like(&self, py: Python<'_>) -> PyResult<Self> {
-        // SAFETY: it gets a vector, and a place for the handle.
-        let handle = Owned::new(py, sys::ambivec_vector_destroy, |place| unsafe {
-            sys::ambivec_vector_create_like(self.handle(), place)
-        })?;
-        let Entries { device, element, length, .. } = &*self.0;
-        Ok(Self(Arc::new(Entries {
-            handle,
-            device: device.clone(),
-            element: *element,
-            length: *length,
-            is_lent: false,
-            source: Source::Own,
-        })))
+    /// Zeros with its length and distribution, and by default its type.
+    #[pyo3(signature = (dtype=None))]
+    fn zeros_like(&self, py: Python<'_>, dtype: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
+        let Some(dtype) = dtype else { return self.zeros_as(py, self.0.element) };
+        let name: String = py.import("numpy")?.call_method1("dtype", (dtype,))?.getattr("name")?.extract()?;
+        self.zeros_as(py, Element::named(&name)?)
     }
 
     /// A copy on the device.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        let copy = self.zeros_as(py, self.0.element)?;
         // SAFETY: it gets vectors.
-        self.computed(py, |copy| call(py, || unsafe { sys::ambivec_copy(copy.handle(), self.handle()) }))
+        call(py, || unsafe { sys::ambivec_copy(copy.handle(), self.handle()) }).map(|()| copy)
     }
 
     /// Sets the entries from a vector, an array or a number.
     fn write(&self, values: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = values.py();
         if let Ok(other) = values.cast::<Self>() {
-            let other = other.get().handle();
+            let (is_complex, other) = (other.get().0.element.is_complex, other.get().handle());
+            if is_complex != self.0.element.is_complex {
+                return self.set(py, c"v0", &[other], &[]);
+            }
             // SAFETY: it gets vectors.
             return call(py, || unsafe { sys::ambivec_copy(self.handle(), other) });
         }
@@ -296,9 +236,9 @@ impl Vector {
         )?;
         match array.getattr("shape")?.extract::<Vec<usize>>()?[..] {
             [] => {
-                let number = array.extract()?;
+                let [real, imaginary] = array.extract::<Number>()?.parts();
                 // SAFETY: it gets a vector.
-                call(py, || unsafe { sys::ambivec_fill(self.handle(), number) })
+                call(py, || unsafe { sys::ambivec_fill_complex(self.handle(), real, imaginary) })
             }
             [length] if length == self.0.length => {
                 let bytes = bytes_of(&array)?;
@@ -363,10 +303,14 @@ impl Vector {
     }
 
     /// self = a x + b self, in place.
-    #[pyo3(signature = (a, x, b=1.0))]
-    fn axpy(&self, py: Python<'_>, a: f64, x: &Self, b: f64) -> PyResult<()> {
+    #[pyo3(signature = (a, x, b=Number::Real(1.0)), text_signature = "($self, a, x, b=1.0)")]
+    fn axpy(&self, py: Python<'_>, a: Number, x: &Self, b: Number) -> PyResult<()> {
+        if self.0.element.is_complex != x.0.element.is_complex {
+            return self.set(py, c"c0 * v0 + (c1 == 0 ? 0 : c1 * v1)", &[x.handle(), self.handle()], &[a, b]);
+        }
+        let ([a, b], y) = ([a, b].map(Number::parts), self.handle());
         // SAFETY: it gets vectors.
-        call(py, || unsafe { sys::ambivec_axpby(self.handle(), a, x.handle(), b) })
+        call(py, || unsafe { sys::ambivec_waxpby_complex(y, a[0], a[1], x.handle(), b[0], b[1], y) })
     }
 
     /// Sets each entry to a formula's, as one kernel. It is written as in C. The vectors among the operands are v0, v1,
@@ -380,24 +324,18 @@ impl Vector {
                 Operand::Number(number) => numbers.push(*number),
             }
         }
-        let counts = [vectors.len() as i64, numbers.len() as i64];
-        // SAFETY: it gets a vector, a string and lists of these lengths.
-        call(py, || unsafe {
-            sys::ambivec_assign(
-                self.handle(),
-                formula.as_ptr(),
-                counts[0],
-                vectors.as_ptr(),
-                counts[1],
-                numbers.as_ptr(),
-            )
-        })
+        self.set(py, &formula, &vectors, &numbers)
     }
 
-    /// The dot product. Like each reduction it waits for its own result alone, and spans all ranks.
-    fn dot(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
-        // SAFETY: it gets vectors, and a place for the result.
-        Self::reduced(py, |result| unsafe { sys::ambivec_dot(self.handle(), other.handle(), result) })
+    /// The dot product, with nothing conjugated. Like each reduction it waits for its own result alone, and spans all
+    /// ranks.
+    fn dot(&self, py: Python<'_>, other: &Self) -> PyResult<Number> {
+        self.dot_with(py, other, false)
+    }
+
+    /// The dot product of its conjugate with `other`.
+    fn vdot(&self, py: Python<'_>, other: &Self) -> PyResult<Number> {
+        self.dot_with(py, other, true)
     }
 
     /// The norm of order 1, 2 or infinity.
@@ -409,82 +347,101 @@ impl Vector {
             f64::INFINITY => sys::AMBIVEC_NORM_MAX,
             _ => return Err(PyValueError::new_err(format!("the order must be 1, 2 or infinity, not {order}"))),
         };
+        let mut result = 0.0;
         // SAFETY: it gets a vector, no weights, and a place for the result.
-        Self::reduced(py, |result| unsafe { sys::ambivec_norm(self.handle(), ptr::null_mut(), kind, result) })
+        call(py, || unsafe { sys::ambivec_norm(self.handle(), ptr::null_mut(), kind, &raw mut result) })
+            .map(|()| result)
     }
 
     /// The sum of the entries.
-    fn sum(&self, py: Python<'_>) -> PyResult<f64> {
-        self.folded(py, sys::AMBIVEC_FOLD_SUM)
+    fn sum(&self, py: Python<'_>) -> PyResult<Number> {
+        Self::folded(py, sys::AMBIVEC_FOLD_SUM, c"v0", &[self])
     }
 
-    /// The least entry, or infinity if there is none.
-    fn min(&self, py: Python<'_>) -> PyResult<f64> {
-        self.folded(py, sys::AMBIVEC_FOLD_MIN)
+    /// The least of real entries, or infinity if there is none.
+    fn min(&self, py: Python<'_>) -> PyResult<Number> {
+        Self::folded(py, sys::AMBIVEC_FOLD_MIN, c"v0", &[self])
     }
 
-    /// The greatest entry, or minus infinity if there is none.
-    fn max(&self, py: Python<'_>) -> PyResult<f64> {
-        self.folded(py, sys::AMBIVEC_FOLD_MAX)
+    /// The greatest of real entries, or minus infinity if there is none.
+    fn max(&self, py: Python<'_>) -> PyResult<Number> {
+        Self::folded(py, sys::AMBIVEC_FOLD_MAX, c"v0", &[self])
     }
 
-    fn __matmul__(&self, py: Python<'_>, other: &Self) -> PyResult<f64> {
+    /// A copy of the real parts.
+    #[getter]
+    fn real(&self, py: Python<'_>) -> PyResult<Self> {
+        self.mapped_to_real(py, c"real(v0)")
+    }
+
+    /// A copy of the imaginary parts.
+    #[getter]
+    fn imag(&self, py: Python<'_>) -> PyResult<Self> {
+        self.mapped_to_real(py, c"imag(v0)")
+    }
+
+    /// The conjugates.
+    fn conj(&self, py: Python<'_>) -> PyResult<Self> {
+        self.mapped(py, c"conj(v0)", Number::Real(0.0))
+    }
+
+    fn __matmul__(&self, py: Python<'_>, other: &Self) -> PyResult<Number> {
         self.dot(py, other)
     }
 
     fn __neg__(&self, py: Python<'_>) -> PyResult<Self> {
-        self.__mul__(py, Operand::Number(-1.0))
+        self.__rmul__(py, Number::Real(-1.0))
     }
 
     fn __abs__(&self, py: Python<'_>) -> PyResult<Self> {
-        self.computed(py, |result| result.set(py, c"abs(v0)", self, 0.0))
+        self.mapped_to_real(py, c"abs(v0)")
     }
 
     fn __add__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<Self> {
-        self.computed(py, |result| result.set_sum(py, self, 1.0, other))
+        self.joined(py, Operation::Add, &other)
     }
 
-    fn __radd__(&self, py: Python<'_>, other: f64) -> PyResult<Self> {
+    fn __radd__(&self, py: Python<'_>, other: Number) -> PyResult<Self> {
         self.__add__(py, Operand::Number(other))
     }
 
     fn __iadd__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<()> {
-        self.set_sum(py, self, 1.0, other)
+        self.set_result(py, self, Operation::Add, &other)
     }
 
     fn __sub__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<Self> {
-        self.computed(py, |result| result.set_sum(py, self, -1.0, other))
+        self.joined(py, Operation::Subtract, &other)
     }
 
-    fn __rsub__(&self, py: Python<'_>, other: f64) -> PyResult<Self> {
-        self.computed(py, |result| result.set(py, c"c0 - v0", self, other))
+    fn __rsub__(&self, py: Python<'_>, other: Number) -> PyResult<Self> {
+        self.mapped(py, c"c0-v0", other)
     }
 
     fn __isub__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<()> {
-        self.set_sum(py, self, -1.0, other)
+        self.set_result(py, self, Operation::Subtract, &other)
     }
 
     fn __mul__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<Self> {
-        self.computed(py, |result| result.set_product(py, self, other))
+        self.joined(py, Operation::Multiply, &other)
     }
 
-    fn __rmul__(&self, py: Python<'_>, other: f64) -> PyResult<Self> {
+    fn __rmul__(&self, py: Python<'_>, other: Number) -> PyResult<Self> {
         self.__mul__(py, Operand::Number(other))
     }
 
     fn __imul__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<()> {
-        self.set_product(py, self, other)
+        self.set_result(py, self, Operation::Multiply, &other)
     }
 
     fn __truediv__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<Self> {
-        self.computed(py, |result| result.set_quotient(py, self, other))
+        self.joined(py, Operation::Divide, &other)
     }
 
-    fn __rtruediv__(&self, py: Python<'_>, other: f64) -> PyResult<Self> {
-        self.computed(py, |result| result.set(py, c"c0 / v0", self, other))
+    fn __rtruediv__(&self, py: Python<'_>, other: Number) -> PyResult<Self> {
+        self.mapped(py, c"c0/v0", other)
     }
 
     fn __itruediv__(&self, py: Python<'_>, other: Operand<'_>) -> PyResult<()> {
-        self.set_quotient(py, self, other)
+        self.set_result(py, self, Operation::Divide, &other)
     }
 }

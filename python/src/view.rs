@@ -99,7 +99,10 @@ impl HostView {
         let (entries, interface) = (&self.vector.0, PyDict::new(py));
         interface.set_item("version", 3)?;
         interface.set_item("shape", (entries.length,))?;
-        interface.set_item("typestr", format!("=f{}", entries.element.bytes))?;
+        interface.set_item(
+            "typestr",
+            format!("={}{}", if entries.element.is_complex { 'c' } else { 'f' }, entries.element.bytes),
+        )?;
         // NumPy takes null for no memory at all, even if it needs none.
         interface.set_item("data", (at.max(entries.element.bytes), !self.writes))?;
         Ok(interface)

@@ -132,7 +132,7 @@ def test_failures_are_exceptions_or_warnings(context):
     for error, words, arguments, options in [
         (ValueError, "400 rows", (A, B[1:]), {}),
         (ValueError, "square", (A[:, 1:], B), {}),
-        (TypeError, "complex", (1j * A, B), {}),
+        (TypeError, "real and complex numbers", (A, B.astype(str)), {}),
         (ValueError, "use one of cg", (A, B, "lsqr"), {}),
         (ValueError, "unknown option", (A, B, "cg", "amg"), {"fill": 1}),
         (ValueError, "2 or 3 columns", (A, B), {"coordinates": np.ones(400)}),

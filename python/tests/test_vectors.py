@@ -45,7 +45,6 @@ def test_bad_input_names_its_cause(context):
         (ValueError, "F32", lambda: x + context.zeros(3, np.float32)),
         (ValueError, r"shape \[2\]", lambda: x.write([1, 2])),
         (TypeError, "complex", lambda: x.write([1j, 0, 0])),
-        (TypeError, "complex", lambda: context.vector([1j])),
         (TypeError, "int32", lambda: context.zeros(1, np.int32)),
         (TypeError, "unsupported operand", lambda: x + "1"),
         (ValueError, "negative", lambda: context.zeros(-1)),

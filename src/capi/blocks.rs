@@ -1,6 +1,6 @@
 //! Block preconditioners
 //!
-//! For vectors across ranks these calls are collective.
+//! For vectors across ranks these calls are collective. Blocks are real.
 
 use std::{ffi::c_void, sync::Arc};
 
@@ -16,10 +16,21 @@ use super::{
 };
 use crate::{
     Element,
+    element::with_real_type,
     solver::{BlockMatrix, BlockPreconditioner, Fields},
 };
 
 const MOST_FIELDS: usize = 64;
+
+/// As `typed`, and refuses a complex type.
+macro_rules! real_typed {
+    ($dtype:expr, $element:ident => $body:expr) => {
+        match $dtype {
+            complex if complex.is_complex() => invalid("blocks need real vectors and a real matrix"),
+            real => with_real_type!(real, $element => $body),
+        }
+    };
+}
 
 /// A division of the unknowns into fields, and perhaps a matrix that is cut along them.
 pub struct CBlocks(Erased);
@@ -62,7 +73,7 @@ pub extern "C" fn ambivec_blocks_create(
             // SAFETY: the header asks for a field for each entry.
             let named: &[usize] = &unsafe { Numbering(index, base).read(fields, like.len(), "fields")? };
             let entries = (0..count).map(|field| (0..named.len()).filter(move |&entry| named[entry] == field));
-            typed!(like.dtype, T => {
+            real_typed!(like.dtype, T => {
                 let fields = Fields::new(&like.read("like")?.view::<T>(), entries)?;
                 let matrix = match matrix.optional("matrix")? {
                     Some(matrix) => Some(BlockMatrix::new(matrix.typed::<T>("matrix")?.as_matrix()?, &fields)?),
@@ -80,7 +91,7 @@ pub extern "C" fn ambivec_blocks_block(blocks: In<CBlocks>, i: i64, j: i64, bloc
     call(|| {
         block.create(|| {
             let (blocks, i, j) = (blocks.get("blocks")?, size(i, "i")?, size(j, "j")?);
-            typed!(blocks.0.dtype, T => {
+            real_typed!(blocks.0.dtype, T => {
                 Ok(Typed::matrix(Stored::Block(blocks.cut::<T>()?.matrix()?.block(i, j)?.clone()), None).erase())
             })
         })
@@ -94,7 +105,7 @@ pub extern "C" fn ambivec_blocks_schur_complement(blocks: In<CBlocks>, k: i64, c
     call(|| {
         complement.create(|| {
             let (blocks, k) = (blocks.get("blocks")?, size(k, "k")?);
-            typed!(blocks.0.dtype, T => {
+            real_typed!(blocks.0.dtype, T => {
                 Ok(Typed::matrix(Stored::Block(blocks.cut::<T>()?.matrix()?.schur_complement(k)?), None).erase())
             })
         })
@@ -115,7 +126,7 @@ pub extern "C" fn ambivec_blocks_preconditioner(
     call(|| {
         preconditioner.create(|| {
             let (blocks, form) = (blocks.get("blocks")?, choose("form", form.get("form")?, &FORMS)?);
-            typed!(blocks.0.dtype, T => {
+            real_typed!(blocks.0.dtype, T => {
                 let cut = blocks.cut::<T>()?;
                 let count = cut.fields.count();
                 let pairs = if couplings.is_null() { 0 } else { count * count };

@@ -13,7 +13,7 @@ use super::{
     stored::Matrix,
 };
 use crate::{
-    Element, VectorMut,
+    Number, VectorMut,
     operator::Operator,
     solver::{BlockForm, Diagnosis, Method, Precision, PreconditionerKind, Report},
 };
@@ -35,7 +35,7 @@ struct Candidate {
 }
 
 /// What converged last, and for which values.
-struct Kept<T: Element> {
+struct Kept<T: Number> {
     candidate: Candidate,
     inverse: Option<Typed<T>>,
     matrix: Weak<Matrix<T>>,
@@ -71,7 +71,7 @@ impl Candidate {
 }
 
 impl Wishes {
-    fn candidates<T: Element>(&self, a: &Typed<T>) -> Outcome<Vec<Candidate>> {
+    fn candidates<T: Number>(&self, a: &Typed<T>) -> Outcome<Vec<Candidate>> {
         let plain = |method, kind, reason| Candidate { method, kind, patience: u64::MAX, reason };
         let matrix = match (self.method, self.preconditioner, &a.matrix) {
             (Some(method), Some(kind), _) => return Ok(vec![plain(method, kind, "the options say so")]),
@@ -83,9 +83,20 @@ impl Wishes {
         let diagnosis = Diagnosis::of(&**matrix)?;
         if let Some(kind) = self.preconditioner {
             let keeps_symmetry = !matches!(kind, Some(Kind::Ilu | Kind::Schur | Kind::Direct));
-            let cg = plain(Method::Cg, kind, "the matrix is symmetric, and its diagonal has one sign");
-            let cg = (keeps_symmetry && diagnosis.is_symmetric && diagnosis.has_definite_diagonal).then_some(cg);
-            return Ok(cg.into_iter().chain([plain(Method::Gmres, kind, "it needs no symmetry")]).collect());
+            let cg = match (diagnosis.is_hermitian, diagnosis.is_symmetric) {
+                (true, _) => diagnosis.has_definite_diagonal.then_some(plain(
+                    Method::Cg,
+                    kind,
+                    "the matrix is symmetric, and its diagonal has one sign",
+                )),
+                (false, true) => Some(plain(Method::Cocg, kind, "the matrix is complex symmetric")),
+                (false, false) => None,
+            };
+            return Ok(cg
+                .into_iter()
+                .filter(|_| keeps_symmetry)
+                .chain([plain(Method::Gmres, kind, "it needs no symmetry")])
+                .collect());
         }
         let named = plain(self.method.unwrap_or(Method::Gmres), Some(Kind::Schur), "split names two fields");
         let chosen = diagnosis.choices().into_iter().map(|choice| Candidate {
@@ -104,7 +115,7 @@ impl Wishes {
     }
 
     /// The first of the matrix's choices that can be built, for a solver of the caller's.
-    pub fn first_to_build<T: Element>(recipe: Recipe, a: &Typed<T>) -> Outcome<Typed<T>> {
+    pub fn first_to_build<T: Number>(recipe: Recipe, a: &Typed<T>) -> Outcome<Typed<T>> {
         a.as_matrix()?;
         let wishes = Self { method: None, preconditioner: None, recipe };
         let mut refusals = Vec::new();
@@ -118,7 +129,7 @@ impl Wishes {
     }
 
     /// With the defaults that suit the method.
-    fn build<T: Element>(&self, method: Method, kind: Kind, a: &Typed<T>) -> Outcome<Typed<T>> {
+    fn build<T: Number>(&self, method: Method, kind: Kind, a: &Typed<T>) -> Outcome<Typed<T>> {
         let mut recipe = self.recipe.clone();
         let is_minres = method == Method::Minres;
         recipe.absolute |= is_minres;
@@ -136,7 +147,7 @@ impl Wishes {
 
 impl Memory {
     /// What converged last, if that was for this matrix and follows its values.
-    fn recall<T: Element>(&mut self, a: &Typed<T>) -> Option<(Candidate, Option<Typed<T>>)> {
+    fn recall<T: Number>(&mut self, a: &Typed<T>) -> Option<(Candidate, Option<Typed<T>>)> {
         let kept = self.kept.take()?.downcast::<Kept<T>>().ok()?;
         let matrix = a.matrix.as_ref().filter(|matrix| Arc::as_ptr(matrix) == kept.matrix.as_ptr())?;
         let inverse = kept.inverse.as_ref().and_then(|typed| typed.inverse.as_ref());
@@ -149,7 +160,7 @@ impl Memory {
     }
 
     /// Tries the candidates in turn, each from the `x` given. If none converges, `x` is that with the least residual.
-    pub fn solve<T: Element>(
+    pub fn solve<T: Number>(
         &mut self,
         wishes: &Wishes,
         a: &Typed<T>,

@@ -6,8 +6,7 @@ use super::{
     vector::{CVector, zeros},
 };
 use crate::{
-    Columns, Element, MultiVector,
-    element::sealed::Float,
+    Columns, MultiVector, Number,
     engine::Layout,
     handle::{Held, VectorHandle},
 };
@@ -30,7 +29,7 @@ impl CColumns {
         Ok(self.all.part(0, count * self.stride)?)
     }
 
-    fn view<'a, T: Element>(&'a self, first: &'a Held<'_>, count: usize) -> Columns<'a, T> {
+    fn view<'a, T: Number>(&'a self, first: &'a Held<'_>, count: usize) -> Columns<'a, T> {
         Columns::over(first.view(), [self.rows, self.stride, count], &self.layout)
     }
 }
@@ -91,7 +90,7 @@ pub extern "C" fn ambivec_columns_combine(
         let first = columns.first(count)?;
         let first = y.0.vector.operand(&first, "columns")?;
         Ok(typed!(first.vector.dtype, T => {
-            columns.view::<T>(&first, count).combine(T::narrow(a), &weights.view(), T::narrow(b), &mut y.view())
+            columns.view::<T>(&first, count).combine(T::of_real(a), &weights.view(), T::of_real(b), &mut y.view())
         })?)
     })
 }

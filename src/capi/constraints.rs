@@ -10,8 +10,7 @@ use super::{
     vector::{CVector, Type},
 };
 use crate::{
-    Element, Result,
-    element::sealed::Float,
+    Number, Result,
     handle::Held,
     operator::Operator,
     solver::{Constraints, NullSpace},
@@ -23,9 +22,9 @@ pub struct CNullSpace(pub(super) Erased);
 /// Entries of the solution that are prescribed, as on a Dirichlet boundary. The matrix itself is left alone.
 pub struct CConstraints(Erased);
 
-struct Constrained<T: Element>(Arc<Constraints<T>>, Shared<T>);
+struct Constrained<T: Number>(Arc<Constraints<T>>, Shared<T>);
 
-impl<T: Element> Lender<T> for Constrained<T> {
+impl<T: Number> Lender<T> for Constrained<T> {
     fn lend<R>(&self, work: impl FnOnce(&dyn Operator<T>) -> R) -> R {
         work(&self.0.operator(&self.1))
     }
@@ -49,7 +48,7 @@ pub extern "C" fn ambivec_null_space_create(
             let held = held.collect::<Result<Vec<_>, _>>()?;
             typed!(like.vector.dtype, T => {
                 let mut ones = (has_constants != 0).then(|| like.view::<T>().zeros_like::<T>()).transpose()?;
-                ones.iter_mut().try_for_each(|ones| ones.fill(1.0))?;
+                ones.iter_mut().try_for_each(|ones| ones.fill(T::of_real(1.0)))?;
                 let all: Vec<_> = ones.iter().map(|ones| ones.view()).chain(held.iter().map(Held::view)).collect();
                 Ok(CNullSpace(Erased::new::<T>(NullSpace::new(&all)?)))
             })
@@ -101,7 +100,7 @@ pub extern "C" fn ambivec_constraints_fill(constraints: In<CConstraints>, x: Mut
     call(|| {
         let (constraints, mut x) = (constraints.get("constraints")?, x.get("x")?.write("x")?);
         typed!(x.0.vector.dtype, T => {
-            Ok(constraints.0.get::<T, Constraints<T>>("constraints")?.fill(&mut x.view(), T::narrow(value))?)
+            Ok(constraints.0.get::<T, Constraints<T>>("constraints")?.fill(&mut x.view(), T::of_real(value))?)
         })
     })
 }
@@ -120,8 +119,8 @@ pub extern "C" fn ambivec_constraints_lift(
         let values = b.input(values.get("values")?, "values")?;
         typed!(b.0.vector.dtype, T => {
             let constraints = constraints.get("constraints")?.0.get::<T, Constraints<T>>("constraints")?;
-            let a = a.get("a")?.typed::<T>("a")?;
-            Ok(apart(&mut b, values.as_ref(), |mut b, values| constraints.lift(&a.operator, &values, &mut b))?)
+            let a = a.get("a")?.on::<T>("a")?;
+            Ok(apart(&mut b, values.as_ref(), |mut b, values| constraints.lift(&a, &values, &mut b))?)
         })
     })
 }
@@ -137,7 +136,7 @@ pub extern "C" fn ambivec_constraints_operator(
         op.create(|| {
             let constraints = &constraints.get("constraints")?.0;
             typed!(constraints.dtype, T => {
-                let a = a.get("a")?.typed::<T>("a")?.operator.clone();
+                let a = a.get("a")?.on::<T>("a")?;
                 Ok(Typed::lent_by(Arc::new(Constrained(constraints.get::<T, _>("constraints")?, a))).erase())
             })
         })

@@ -20,7 +20,7 @@ use super::{
     stored::Stored,
     vector::{CVector, Type, element_type},
 };
-use crate::{Element, Result, handle::VectorHandle, site::Origin};
+use crate::{Number, Result, handle::VectorHandle, site::Origin};
 #[cfg(feature = "mpi")]
 use {
     super::exchange::combination,
@@ -172,7 +172,7 @@ pub extern "C" fn ambivec_map_reverse(
 
 /// Collective.
 #[cfg(feature = "mpi")]
-fn distribute<T: Element>(ranks: &Ranks, rows: &Rows<'_, T, u64>, layout: Layout) -> Result<Stored<T>> {
+fn distribute<T: Number>(ranks: &Ranks, rows: &Rows<'_, T, u64>, layout: Layout) -> Result<Stored<T>> {
     let Layout { is_compressed, is_refillable, block_size } = layout;
     let all = ranks.comm().all_gather([
         usize::from(is_compressed),

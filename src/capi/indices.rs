@@ -9,7 +9,7 @@ use super::{
     vector::{AMBIVEC_I32, AMBIVEC_I64, CVector, Type},
 };
 use crate::{
-    Element, Error, ErrorKind, IndexSet, Result, VectorMut, VectorRef,
+    Error, ErrorKind, IndexSet, Number, Result, VectorMut, VectorRef,
     handle::{Held, HeldMut},
 };
 
@@ -67,7 +67,7 @@ impl Numbering {
 
 /// Calls `action` with the output and the input of an operation that reads entries other than the one that it
 /// writes. If they are the same vector, the input is a copy.
-pub(super) fn apart<T: Element, R>(
+pub(super) fn apart<T: Number, R>(
     y: &mut HeldMut<'_>,
     x: Option<&Held<'_>>,
     action: impl FnOnce(VectorMut<'_, T>, VectorRef<'_, T>) -> Result<R>,

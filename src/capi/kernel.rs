@@ -36,13 +36,19 @@ pub struct CKernel {
 /// address of the entries or of the number. It must not call this library.
 pub type HostKernel = Option<unsafe extern "C" fn(data: *mut c_void, arguments: *const *mut c_void)>;
 
-const PARAMETERS: [(&str, Kind); 11] = [
+const PARAMETERS: [(&str, Kind); 17] = [
     ("read double", Kind::Vector(Dtype::F64, Mode::Read)),
     ("write double", Kind::Vector(Dtype::F64, Mode::Write)),
     ("update double", Kind::Vector(Dtype::F64, Mode::ReadWrite)),
     ("read float", Kind::Vector(Dtype::F32, Mode::Read)),
     ("write float", Kind::Vector(Dtype::F32, Mode::Write)),
     ("update float", Kind::Vector(Dtype::F32, Mode::ReadWrite)),
+    ("read double complex", Kind::Vector(Dtype::C64, Mode::Read)),
+    ("write double complex", Kind::Vector(Dtype::C64, Mode::Write)),
+    ("update double complex", Kind::Vector(Dtype::C64, Mode::ReadWrite)),
+    ("read float complex", Kind::Vector(Dtype::C32, Mode::Read)),
+    ("write float complex", Kind::Vector(Dtype::C32, Mode::Write)),
+    ("update float complex", Kind::Vector(Dtype::C32, Mode::ReadWrite)),
     ("indices", Kind::Indices),
     ("double", Kind::Number("double", 8)),
     ("float", Kind::Number("float", 4)),

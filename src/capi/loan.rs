@@ -11,7 +11,7 @@ use super::{
     view::{AMBIVEC_MAY_OVERLAP, Access, Side, mode_of, side_of},
 };
 use crate::{
-    Element, Result, VectorRef,
+    Number, Result, VectorRef,
     coherence::{self, Mode},
     engine::Cut,
     handle::VectorHandle,
@@ -79,7 +79,7 @@ impl CVector {
     }
 
     /// Runs what has been recorded on the caller's memory, and starts the copy back.
-    fn settle<T: Element>(&self, refresh: bool, origin: Origin) -> Result<()> {
+    fn settle<T: Number>(&self, refresh: bool, origin: Origin) -> Result<()> {
         let Some(Loan { side, .. }) = self.loan else { return Ok(()) };
         // SAFETY: this is the last handle, and it has no claims.
         let view = VectorRef::<T>::from_view(unsafe { self.region().assume_shared() }, &self.queue, &self.layout);
@@ -120,7 +120,7 @@ pub extern "C" fn ambivec_vector_wrap(
             let lent = Lent { addresses: at..at.saturating_add(bytes), exclusive, site: Site::caller() };
             let loan = Loan { side, listed: (access & AMBIVEC_MAY_OVERLAP == 0).then(|| lent.list()).transpose()? };
             // SAFETY: the header asks that the memory stay valid and untouched until the handle is destroyed.
-            let buffer = unsafe { Buffer::lent(like.queue.device(), side, at, bytes)? };
+            let buffer = unsafe { Buffer::lent(like.queue.device(), side, at, like.len(), like.dtype.size())? };
             let vector = VectorHandle::owning(buffer, like.dtype, &like.queue, like.layout.clone());
             if side == coherence::Side::Device {
                 let mut held = vector.write("vector")?;

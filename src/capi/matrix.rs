@@ -12,7 +12,7 @@ use super::{
     stored::Stored,
     vector::{CVector, Type, element_type},
 };
-use crate::{Assembly, Context, CsrMatrix, DeviceCsr, Element, Result, SparseMatrix, host::TryCollect};
+use crate::{Assembly, Context, CsrMatrix, DeviceCsr, Number, Result, SparseMatrix, host::TryCollect};
 
 /// How a caller wants a matrix stored.
 #[derive(Clone, Copy)]
@@ -86,12 +86,7 @@ pub(super) unsafe fn places<I: TryFrom<i64>>(
     Ok(rows.into_iter().zip(columns).try_vec()?)
 }
 
-fn store<T: Element>(
-    context: &Context,
-    rows: &Rows<'_, T, usize>,
-    columns: usize,
-    layout: Layout,
-) -> Result<Stored<T>> {
+fn store<T: Number>(context: &Context, rows: &Rows<'_, T, usize>, columns: usize, layout: Layout) -> Result<Stored<T>> {
     let count = rows.starts.len() - 1;
     if layout.is_refillable && !(layout.is_compressed && rows.ascends()) {
         let mut assembly = Assembly::new(context, count, columns, &rows.places(|row| row)?)?;

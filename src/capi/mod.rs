@@ -7,16 +7,7 @@
 /// Runs `$body` with `$element` standing for the type that `$dtype` names.
 macro_rules! typed {
     ($dtype:expr, $element:ident => $body:expr) => {
-        match $dtype {
-            crate::element::Dtype::F32 => {
-                type $element = f32;
-                $body
-            }
-            crate::element::Dtype::F64 => {
-                type $element = f64;
-                $body
-            }
-        }
+        crate::element::with_type!($dtype, $element => $body)
     };
 }
 
@@ -39,6 +30,7 @@ mod arithmetic;
 mod blocks;
 mod choice;
 mod columns;
+mod complex;
 mod constraints;
 mod context;
 mod exchange;

@@ -17,8 +17,10 @@ use super::{
     vector::{CVector, Type, element_type, type_of},
 };
 use crate::{
-    Columns, Element, Error, MultiVector, Queue, Result, VectorMut, VectorRef, element::Dtype, handle::VectorHandle,
-    operator::Operator,
+    Columns, Error, MultiVector, Number, Queue, Result, VectorMut, VectorRef,
+    element::Dtype,
+    handle::VectorHandle,
+    operator::{Operator, complex::Complexified},
 };
 
 /// A linear map: a sparse matrix, a callback or a preconditioner.
@@ -40,12 +42,12 @@ pub(super) struct Erased {
 }
 
 impl Erased {
-    pub fn new<T: Element>(object: impl Any + Send + Sync) -> Self {
+    pub fn new<T: Number>(object: impl Any + Send + Sync) -> Self {
         Self { dtype: T::DTYPE, object: Arc::new(object) }
     }
 
     /// A counted reference to it, which outlives the handle even if a callback destroys that.
-    pub fn get<T: Element, O: Any + Send + Sync>(&self, name: &str) -> Outcome<Arc<O>> {
+    pub fn get<T: Number, O: Any + Send + Sync>(&self, name: &str) -> Outcome<Arc<O>> {
         self.object.clone().downcast().or_else(|_| {
             fail(AMBIVEC_MISMATCH, format!("{name} is for {:?}, and the vectors hold {:?}", self.dtype, T::DTYPE))
         })
@@ -59,7 +61,7 @@ pub(super) trait Lender<T>: Send + Sync + 'static {
 
 struct Borrower<L>(Arc<L>);
 
-impl<T: Element, L: Lender<T>> Operator<T> for Borrower<L> {
+impl<T: Number, L: Lender<T>> Operator<T> for Borrower<L> {
     fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
         self.0.lend(|operator| operator.apply(queue, x, y))
     }
@@ -70,6 +72,10 @@ impl<T: Element, L: Lender<T>> Operator<T> for Borrower<L> {
 
     fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
         self.0.lend(|operator| operator.apply_columns(queue, x, y))
+    }
+
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
+        self.0.lend(|operator| operator.apply_to_parts(queue, x, y))
     }
 
     fn apply_transposed(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
@@ -83,14 +89,14 @@ impl<T: Element, L: Lender<T>> Operator<T> for Borrower<L> {
 
 pub(super) type Shared<T> = Arc<dyn Operator<T> + Send + Sync>;
 
-pub(super) struct Typed<T: Element> {
+pub(super) struct Typed<T: Number> {
     pub operator: Shared<T>,
     /// The same, if it is one of these.
     pub matrix: Option<Arc<Matrix<T>>>,
     pub inverse: Option<Arc<Inverse<T>>>,
 }
 
-impl<T: Element> Typed<T> {
+impl<T: Number> Typed<T> {
     pub fn lent_by(lender: Arc<impl Lender<T>>) -> Self {
         Self { operator: Arc::new(Borrower(lender)), matrix: None, inverse: None }
     }
@@ -127,8 +133,21 @@ impl<T: Element> Typed<T> {
 }
 
 impl COperator {
-    pub(super) fn typed<T: Element>(&self, name: &str) -> Outcome<Arc<Typed<T>>> {
+    pub(super) fn typed<T: Number>(&self, name: &str) -> Outcome<Arc<Typed<T>>> {
         self.0.get::<T, _>(name)
+    }
+
+    /// Whether it is real, and applies to the parts of `T`.
+    pub(super) fn is_for_parts_of<T: Number>(&self) -> bool {
+        T::IS_COMPLEX && self.0.dtype == T::DTYPE.part()
+    }
+
+    /// As an operator on vectors of `T`.
+    pub(super) fn on<T: Number>(&self, name: &str) -> Outcome<Shared<T>> {
+        if self.is_for_parts_of::<T>() {
+            return Ok(Arc::new(Complexified(self.typed::<T::Part>(name)?.operator.clone())));
+        }
+        Ok(self.typed::<T>(name)?.operator.clone())
     }
 }
 
@@ -142,7 +161,7 @@ unsafe impl Send for Callback {}
 // SAFETY: as above.
 unsafe impl Sync for Callback {}
 
-impl<T: Element> Operator<T> for Callback {
+impl<T: Number> Operator<T> for Callback {
     fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
         let queue = Handle::lent(CQueue(queue.clone()));
         let [x, y] = [(x, false), (y.view(), true)]
@@ -178,7 +197,7 @@ fn product(op: &In<COperator>, x: &In<CVector>, y: &Mut<CVector>, is_transposed:
     let x = y.input(x.get("x")?, "x")?;
     let queue = &y.0.vector.queue;
     Ok(typed!(y.0.vector.dtype, T => {
-        let operator = &op.get("op")?.typed::<T>("op")?.operator;
+        let operator = op.get("op")?.on::<T>("op")?;
         apart(&mut y, x.as_ref(), |y, x| match is_transposed {
             true => operator.apply_transposed(queue, x.on(queue), y),
             false => operator.apply(queue, x.on(queue), y),
@@ -192,7 +211,7 @@ pub extern "C" fn ambivec_operator_apply(op: In<COperator>, x: In<CVector>, y: M
     call(|| product(&op, &x, &y, false))
 }
 
-/// The same with the transpose of a matrix, which the first call stores.
+/// The same with the transpose of a matrix, which the first call stores. It is not conjugated.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_operator_apply_transposed(op: In<COperator>, x: In<CVector>, y: Mut<CVector>) -> Status {
     call(|| product(&op, &x, &y, true))

@@ -16,7 +16,7 @@ const DEEPEST: usize = 64;
 /// Bounds the work. No formula within the limit on terms needs more.
 const LONGEST: usize = 4096;
 
-const FUNCTIONS: [(&str, Arith); 8] = [
+const FUNCTIONS: [(&str, Arith); 12] = [
     ("abs", Arith::Abs),
     ("sqrt", Arith::Sqrt),
     ("exp", Arith::Exp),
@@ -25,6 +25,10 @@ const FUNCTIONS: [(&str, Arith); 8] = [
     ("min", Arith::Min),
     ("max", Arith::Max),
     ("fma", Arith::Fma),
+    ("conj", Arith::Conj),
+    ("real", Arith::Real),
+    ("imag", Arith::Imaginary),
+    ("complex", Arith::Compose),
 ];
 
 /// Operands come before their operation.

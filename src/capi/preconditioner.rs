@@ -6,7 +6,7 @@
 //! "chebyshev": degree (1 to 100, by default 3); lower and upper, bounds on the eigenvalues in place of an estimate.
 //! "amg": algebraic multigrid. block_size; the vector coordinates, interleaved as the unknowns are, with its dimension;
 //! the vectors near_null; threshold; smoother (chebyshev, jacobi) and its steps; precision (double, or the faster
-//! single).
+//! single). For a complex matrix it is that of a real counterpart, and those vectors are real.
 //! "ilu": fill (0 to 10, by default 1); sweeps, on the triangles in place of exact solves or a GPU's own count.
 //! "schur": for a saddle point. split, the unknowns on this rank that the first field has, by default as the signs of
 //! the diagonal show; form (upper, lower, diagonal, full); and those of "amg", for the first field.

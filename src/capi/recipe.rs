@@ -9,12 +9,12 @@ use super::{
     stored::Matrix,
 };
 use crate::{
-    Element, MultiVector, Vector,
+    DeviceMatrix, Element, MultiVector, Number, Vector,
     handle::{Held, VectorHandle},
     operator::Operator,
     solver::{
         BlockForm, BlockPreconditioner, Chebyshev, Diagnosis, Direct, Fields, Ilu, Jacobi, Multigrid, MultigridBuilder,
-        Precision, Smoother,
+        Precision, Smoother, complexified,
     },
 };
 
@@ -64,18 +64,18 @@ pub(super) struct Recipe {
 }
 
 /// A claim to read a vector that must hold `T`.
-fn read<'a, T: Element>(vector: &'a VectorHandle, name: &str) -> Outcome<Held<'a>> {
+fn read<'a, T: Number>(vector: &'a VectorHandle, name: &str) -> Outcome<Held<'a>> {
     if vector.dtype != T::DTYPE {
         return fail(
             AMBIVEC_MISMATCH,
-            format!("{name} holds {:?}, and the operator is for {:?}", vector.dtype, T::DTYPE),
+            format!("{name} holds {:?}, and the operator needs {:?}", vector.dtype, T::DTYPE),
         );
     }
     Ok(vector.read(name)?)
 }
 
 /// A copy of the entries.
-fn copy<T: Element>(vector: &VectorHandle, name: &str) -> Outcome<Vector<T>> {
+fn copy<T: Number>(vector: &VectorHandle, name: &str) -> Outcome<Vector<T>> {
     Ok(read::<T>(vector, name)?.view::<T>().duplicate()?)
 }
 
@@ -140,7 +140,7 @@ impl Recipe {
         Self { block_size: None, coordinates: None, near_null: Vec::new(), ..self }
     }
 
-    fn modes<T: Element>(&self) -> Outcome<Option<MultiVector<T>>> {
+    fn modes<T: Number>(&self) -> Outcome<Option<MultiVector<T>>> {
         let Some(first) = self.near_null.first() else { return Ok(None) };
         let mut modes = MultiVector::zeros_like(&read::<T>(first, "near_null")?.view::<T>(), self.near_null.len())?;
         for (j, vector) in self.near_null.iter().enumerate() {
@@ -149,7 +149,7 @@ impl Recipe {
         Ok(Some(modes))
     }
 
-    fn with_multigrid<T: Element, R>(
+    fn with_multigrid<T: Number, R>(
         &self,
         matrix: &Matrix<T>,
         work: impl FnOnce(MultigridBuilder<'_, T>) -> crate::Result<R>,
@@ -168,7 +168,7 @@ impl Recipe {
         Ok(work(builder)?)
     }
 
-    fn fields<T: Element>(&self, matrix: &Matrix<T>) -> Outcome<Fields> {
+    fn fields<T: Number>(&self, matrix: &Matrix<T>) -> Outcome<Fields> {
         let Some(split) = self.split else {
             let unknown = || invalid("schur needs the option split, as the signs of the diagonal show no two fields");
             return Diagnosis::of(matrix)?.fields.map_or_else(unknown, Ok);
@@ -177,7 +177,7 @@ impl Recipe {
         Ok(Fields::new(&like, [0..split, split..like.len()])?)
     }
 
-    fn build<T: Element>(&self, kind: Kind, a: &Typed<T>, diagonal: Option<&VectorHandle>) -> Outcome<Built<T>> {
+    fn build<T: Number>(&self, kind: Kind, a: &Typed<T>, diagonal: Option<&VectorHandle>) -> Outcome<Built<T>> {
         let diagonal = || match diagonal {
             Some(diagonal) => copy::<T>(diagonal, "diagonal"),
             None => Ok(a.as_matrix()?.diagonal()?),
@@ -201,11 +201,13 @@ impl Recipe {
                 let ilu = Ilu::new(a.as_matrix()?, self.fill.unwrap_or(1))?;
                 Built::Ilu(Box::new(self.sweeps.into_iter().try_fold(ilu, Ilu::with_sweeps)?))
             }
+            Kind::Schur if T::IS_COMPLEX => return invalid("schur needs a real matrix, and this is complex"),
             Kind::Schur => {
                 let (matrix, form) = (a.as_matrix()?, self.form.unwrap_or(BlockForm::Upper));
                 let fields = &self.fields(matrix)?;
-                let build =
-                    |builder: MultigridBuilder<'_, T>| BlockPreconditioner::saddle_point(form, matrix, fields, builder);
+                let build = |builder: MultigridBuilder<'_, T>| {
+                    matrix.with_real_csr(|a| BlockPreconditioner::saddle_point(form, a, fields, builder.for_parts()))
+                };
                 Built::Blocks(SharedBlocks(self.with_multigrid(matrix, build)?))
             }
             Kind::Direct => Built::other(Direct::within(a.as_matrix()?, self.memory_limit.unwrap_or(usize::MAX))?),
@@ -227,27 +229,27 @@ impl<T: Element> Lender<T> for SharedBlocks<T> {
     }
 }
 
-enum Built<T: Element> {
+enum Built<T: Number> {
     Multigrid(Multigrid<T>),
     Ilu(Box<Ilu<T>>),
-    Blocks(SharedBlocks<T>),
+    Blocks(SharedBlocks<T::Part>),
     Other(Box<dyn Operator<T> + Send + Sync>),
 }
 
-impl<T: Element> Built<T> {
+impl<T: Number> Built<T> {
     fn other(operator: impl Operator<T> + Send + Sync + 'static) -> Self {
         Self::Other(Box::new(operator))
     }
 }
 
 /// A preconditioner that can follow its matrix's values.
-pub(super) struct Inverse<T: Element> {
+pub(super) struct Inverse<T: Number> {
     kind: Kind,
     recipe: Recipe,
     built: RwLock<Built<T>>,
 }
 
-impl<T: Element> Inverse<T> {
+impl<T: Number> Inverse<T> {
     pub fn new(kind: Kind, recipe: Recipe, a: &Typed<T>, diagonal: Option<&VectorHandle>) -> Outcome<Self> {
         let built = RwLock::new(recipe.build(kind, a, diagonal)?);
         // Only this kind is built anew from the caller's vectors.
@@ -277,12 +279,12 @@ impl<T: Element> Inverse<T> {
     }
 }
 
-impl<T: Element> Lender<T> for Inverse<T> {
+impl<T: Number> Lender<T> for Inverse<T> {
     fn lend<R>(&self, work: impl FnOnce(&dyn Operator<T>) -> R) -> R {
         match &*self.built.read_recursive() {
             Built::Multigrid(multigrid) => work(multigrid),
             Built::Ilu(ilu) => work(ilu),
-            Built::Blocks(blocks) => blocks.lend(work),
+            Built::Blocks(blocks) => work(&complexified(&blocks.0)),
             Built::Other(other) => work(other),
         }
     }

@@ -10,24 +10,28 @@ use parking_lot::Mutex;
 use super::{
     argument::{In, Mut, Out, Slot, Text, handles, size},
     context::{Body, CQueue, run},
-    formula::{Fold, Formula},
+    formula::{Constant, Fold, Formula, real_value},
     status::{Outcome, Status, call},
     vector::CVector,
 };
-use crate::Scalar;
+use crate::{Complex, Scalar};
 
-/// A variable for a double that may be on a device, and not computed yet.
-pub struct CScalar(Mutex<Scalar<f64>>);
+/// A variable for a double or a double complex that may be on a device, and not computed yet.
+pub struct CScalar(Mutex<Constant>);
 
 impl CScalar {
-    fn value(&self) -> Scalar<f64> {
+    pub(super) fn value(&self) -> Constant {
         self.0.lock().clone()
+    }
+
+    pub(super) fn set(&self, value: Constant) {
+        *self.0.lock() = value;
     }
 }
 
 /// # Safety
 /// There are `count` scalars.
-unsafe fn values(scalars: *const In<CScalar>, count: i64) -> Outcome<Vec<Scalar<f64>>> {
+unsafe fn values(scalars: *const In<CScalar>, count: i64) -> Outcome<Vec<Constant>> {
     // SAFETY: the caller's promise.
     Ok(unsafe { handles(scalars, count, "one of scalars")? }.into_iter().map(CScalar::value).collect())
 }
@@ -35,19 +39,19 @@ unsafe fn values(scalars: *const In<CScalar>, count: i64) -> Outcome<Vec<Scalar<
 /// Makes a scalar that holds `value`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_scalar_create(value: f64, scalar: Slot<CScalar>) -> Status {
-    call(|| scalar.create(|| Ok(CScalar(Mutex::new(value.into())))))
+    call(|| scalar.create(|| Ok(CScalar(Mutex::new(Complex::from(value).into())))))
 }
 
 /// Sets a scalar to a number.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_scalar_set(scalar: Mut<CScalar>, value: f64) -> Status {
-    call(|| scalar.get("scalar").map(|scalar| *scalar.0.lock() = value.into()))
+    call(|| scalar.get("scalar").map(|scalar| scalar.set(Complex::from(value).into())))
 }
 
-/// Gives its value, after a wait for that alone.
+/// Gives its real value, after a wait for that alone.
 #[unsafe(no_mangle)]
 pub extern "C" fn ambivec_scalar_get(scalar: In<CScalar>, value: Out<f64>) -> Status {
-    call(|| value.set(scalar.get("scalar")?.value().get()?))
+    call(|| value.set(real_value(&scalar.get("scalar")?.value(), "ambivec_scalar_get_complex")?))
 }
 
 /// Sets `result` to a formula of scalars, which it may be among.
@@ -61,7 +65,7 @@ pub extern "C" fn ambivec_scalar_assign(
     call(|| {
         // SAFETY: the header asks for that many scalars.
         let (result, scalars) = (result.get("result")?, unsafe { values(scalars, scalar_count)? });
-        Formula::new(&formula, &[], &scalars).map(|formula| formula.compute()).map(|value| *result.0.lock() = value)
+        Formula::new(&formula, &[], &scalars)?.compute().map(|value| result.set(value))
     })
 }
 
@@ -81,7 +85,7 @@ pub extern "C" fn ambivec_scalar_reduce(
         // SAFETY: the header asks for lists of these lengths.
         let (vectors, scalars) =
             unsafe { (handles(vectors, vector_count, "one of vectors")?, values(scalars, scalar_count)?) };
-        Formula::new(&formula, &vectors, &scalars)?.reduce(fold).map(|value| *result.0.lock() = value)
+        Formula::new(&formula, &vectors, &scalars)?.reduce(fold).map(|value| result.set(value))
     })
 }
 
@@ -119,7 +123,7 @@ pub extern "C" fn ambivec_queue_repeat(
         let (queue, stop, body) = (queue.get("queue")?.0.clone(), stop.optional("stop")?, run(body, data)?);
         let looped = queue.repeat(size(limit, "limit")? as u64, |iteration| {
             body()?;
-            stop.map_or(Ok(()), |stop| iteration.stop_if(stop.value(), 0))
+            stop.map_or(Ok(()), |stop| iteration.stop_if(Scalar::<f64>::new(stop.value().size()), 0))
         })?;
         iterations.set_if_wanted(looped.iterations as i64);
         Ok(())

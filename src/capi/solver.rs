@@ -18,9 +18,9 @@ use super::{
     vector::CVector,
 };
 use crate::{
-    Element, Result, Vector, VectorMut,
+    Number, Result, Vector, VectorMut,
     handle::{Held, HeldMut},
-    operator::Operator,
+    operator::{Operator, complex::Complexified},
     solver::{self, Method, NullSpace, Progress, Report, Solver},
 };
 
@@ -58,10 +58,11 @@ pub const AMBIVEC_DIVERGED: Reason = 7;
 /// The matrix is singular, or too badly conditioned for this precision.
 pub const AMBIVEC_ILL_CONDITIONED: Reason = 8;
 
-pub(super) const METHODS: [(&str, Option<Method>); 7] = [
+pub(super) const METHODS: [(&str, Option<Method>); 8] = [
     ("cg", Some(Method::Cg)),
     ("single-reduction-cg", Some(Method::SingleReductionCg)),
     ("minres", Some(Method::Minres)),
+    ("cocg", Some(Method::Cocg)),
     ("bicgstab", Some(Method::BiCgStab)),
     ("gmres", Some(Method::Gmres)),
     ("fgmres", Some(Method::FlexibleGmres)),
@@ -118,7 +119,7 @@ impl Limits {
         })
     }
 
-    fn solver<'a, T: Element>(
+    fn solver<'a, T: Number>(
         self,
         method: Method,
         preconditioner: Option<&'a dyn Operator<T>>,
@@ -135,7 +136,7 @@ impl Limits {
 }
 
 impl Setup {
-    fn null_space<T: Element>(&self) -> Outcome<Option<Arc<NullSpace<T>>>> {
+    fn null_space<T: Number>(&self) -> Outcome<Option<Arc<NullSpace<T>>>> {
         self.null_space.as_ref().map(|null_space| null_space.get::<T, _>("the null space")).transpose()
     }
 
@@ -150,15 +151,16 @@ impl Setup {
     }
 
     /// A `b` that is none is its own `x`.
-    fn solve<T: Element>(
+    fn solve<T: Number>(
         &self,
         memory: &mut Memory,
         [a, given]: [&In<COperator>; 2],
         b: &[Option<Held<'_>>],
         x: &mut [HeldMut<'_>],
     ) -> Outcome<Vec<Report>> {
-        let a = a.get("a")?.typed::<T>("a")?;
-        let given = given.optional("preconditioner")?.map(|given| given.typed::<T>("preconditioner")).transpose()?;
+        let a = a.get("a")?;
+        let operator = a.on::<T>("a")?;
+        let given = given.optional("preconditioner")?.map(|given| given.on::<T>("preconditioner")).transpose()?;
         let null_space = self.null_space::<T>()?;
         let mut x: Vec<VectorMut<'_, T>> = x.iter_mut().map(HeldMut::view).collect();
         let copies = b.iter().zip(&x).map(|(b, x)| b.is_none().then(|| x.duplicate()).transpose());
@@ -179,11 +181,19 @@ impl Setup {
                 let max_iterations = Some(patience.min(self.limits.max_iterations.unwrap_or(10_000)));
                 let solver =
                     Limits { max_iterations, ..self.limits }.solver(method, preconditioner, null_space.as_deref());
-                Ok(solver.supervisor(|progress| self.tell(progress)).solve_each(&a.operator, &b, x)?)
+                Ok(solver.supervisor(|progress| self.tell(progress)).solve_each(&operator, &b, x)?)
             };
         match given {
-            Some(given) => solve(self.wishes.method.unwrap_or(Method::Gmres), Some(&given.operator), u64::MAX, &mut x),
-            None => memory.solve(&self.wishes, &a, &mut x, &mut solve),
+            Some(given) => solve(self.wishes.method.unwrap_or(Method::Gmres), Some(&given), u64::MAX, &mut x),
+            // A real matrix gets real preconditioners.
+            None if a.is_for_parts_of::<T>() => {
+                let mut parts: Vec<_> = x.iter_mut().map(VectorMut::as_real_mut).collect();
+                memory.solve(&self.wishes, &*a.typed("a")?, &mut parts, &mut |method, real, patience, parts| {
+                    let mut x: Vec<_> = parts.iter_mut().map(VectorMut::as_numbers_mut).collect();
+                    solve(method, real.map(Complexified).as_ref().map(|inverse| inverse as _), patience, &mut x)
+                })
+            }
+            None => memory.solve(&self.wishes, &*a.typed("a")?, &mut x, &mut solve),
         }
     }
 }
@@ -213,7 +223,7 @@ fn solve(solver: &Mut<CSolver>, operators: [&In<COperator>; 2], b: &[&CVector], 
     }
 }
 
-/// Makes a solver for the method "cg", "single-reduction-cg", "minres", "bicgstab", "gmres", "fgmres" or "auto".
+/// Makes a solver for the method "cg", "single-reduction-cg", "minres", "cocg", "bicgstab", "gmres", "fgmres" or "auto".
 ///
 /// Options: relative_tolerance (1e-8, or 1e-5 for float), absolute_tolerance (0), max_iterations (10000) and
 /// restart (30). With the option preconditioner, and that kind's options, the solver makes its own, keeps it for as
@@ -347,7 +357,7 @@ pub extern "C" fn ambivec_solver_describe(solver: In<CSolver>, text: Out<*const 
     call(|| text.set(lend_text(solver.get("solver")?.state.lock().memory.story.join("\n"))))
 }
 
-struct InnerSolver<T: Element> {
+struct InnerSolver<T: Number> {
     method: Method,
     limits: Limits,
     null_space: Option<Arc<NullSpace<T>>>,
@@ -355,7 +365,7 @@ struct InnerSolver<T: Element> {
     preconditioner: Option<Shared<T>>,
 }
 
-impl<T: Element> Lender<T> for InnerSolver<T> {
+impl<T: Number> Lender<T> for InnerSolver<T> {
     fn lend<R>(&self, work: impl FnOnce(&dyn Operator<T>) -> R) -> R {
         let preconditioner = self.preconditioner.as_ref().map(|preconditioner| preconditioner as _);
         work(&self.limits.solver(self.method, preconditioner, self.null_space.as_deref()).inverse_of(&self.a))
@@ -380,7 +390,7 @@ pub extern "C" fn ambivec_solver_inverse(
             };
             let preconditioner = preconditioner.optional("preconditioner")?;
             typed!(a.0.dtype, T => {
-                let shared = |operator: &COperator, name| operator.typed::<T>(name).map(|typed| typed.operator.clone());
+                let shared = |operator: &COperator, name| operator.on::<T>(name);
                 let preconditioner = preconditioner.map(|given| shared(given, "preconditioner")).transpose()?;
                 let (a, null_space) = (shared(a, "a")?, setup.null_space()?);
                 let inner = InnerSolver { method, limits: setup.limits, null_space, a, preconditioner };

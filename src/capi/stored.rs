@@ -12,7 +12,7 @@ use super::{
 #[cfg(feature = "mpi")]
 use crate::dist::{DistAssembly, DistDeviceCsr, DistMatrix};
 use crate::{
-    Assembly, DeviceCsr, DeviceMatrix, Element, Result, SparseMatrix, Vector, operator::Operator, solver::Submatrix,
+    Assembly, DeviceCsr, DeviceMatrix, Number, Result, SparseMatrix, Vector, operator::Operator, solver::Submatrix,
     sparse::Sealed,
 };
 
@@ -61,7 +61,7 @@ pub(super) struct Matrix<T> {
     refills: AtomicU64,
 }
 
-impl<T: Element> Matrix<T> {
+impl<T: Number> Matrix<T> {
     pub fn new(stored: Stored<T>, given: Option<usize>) -> Self {
         Self { stored: RwLock::new(stored), given, refills: AtomicU64::new(0) }
     }
@@ -120,7 +120,7 @@ impl<T: Element> Matrix<T> {
     }
 }
 
-impl<T: Element> Lender<T> for Matrix<T> {
+impl<T: Number> Lender<T> for Matrix<T> {
     fn lend<R>(&self, work: impl FnOnce(&dyn Operator<T>) -> R) -> R {
         with_matrix!(self, matrix => work(matrix))
     }
@@ -128,7 +128,7 @@ impl<T: Element> Lender<T> for Matrix<T> {
 
 impl<T> Sealed for Matrix<T> {}
 
-impl<T: Element> DeviceMatrix<T> for Matrix<T> {
+impl<T: Number> DeviceMatrix<T> for Matrix<T> {
     fn with_csr<R>(&self, work: impl FnOnce(&DeviceCsr<T>) -> Result<R>) -> Result<R> {
         with_matrix!(self, matrix => matrix.with_csr(work))
     }

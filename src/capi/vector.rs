@@ -17,7 +17,7 @@ use crate::{
     runtime::Buffer,
 };
 
-/// The type of the entries of an array. A vector holds one of the first two.
+/// The type of the entries of an array. A vector holds any but integers.
 pub type Type = i32;
 /// double
 pub const AMBIVEC_F64: Type = 1;
@@ -27,6 +27,10 @@ pub const AMBIVEC_F32: Type = 2;
 pub const AMBIVEC_I32: Type = 3;
 /// int64_t
 pub const AMBIVEC_I64: Type = 4;
+/// double complex
+pub const AMBIVEC_COMPLEX_F64: Type = 5;
+/// float complex
+pub const AMBIVEC_COMPLEX_F32: Type = 6;
 
 /// Numbers with a host side and a device side, which the library keeps in step. An operation goes to the queue of
 /// its first vector and returns at once.
@@ -40,12 +44,21 @@ pub(super) fn element_type(number: Type) -> Outcome<Dtype> {
     match number {
         AMBIVEC_F64 => Ok(Dtype::F64),
         AMBIVEC_F32 => Ok(Dtype::F32),
-        _ => invalid(format!("the element type is {number}: use AMBIVEC_F64 or AMBIVEC_F32")),
+        AMBIVEC_COMPLEX_F64 => Ok(Dtype::C64),
+        AMBIVEC_COMPLEX_F32 => Ok(Dtype::C32),
+        _ => invalid(format!(
+            "the element type is {number}: use AMBIVEC_F64 or AMBIVEC_F32, or AMBIVEC_COMPLEX_F64 or _F32"
+        )),
     }
 }
 
 pub(super) fn type_of(dtype: Dtype) -> Type {
-    if dtype == Dtype::F64 { AMBIVEC_F64 } else { AMBIVEC_F32 }
+    match dtype {
+        Dtype::F32 => AMBIVEC_F32,
+        Dtype::F64 => AMBIVEC_F64,
+        Dtype::C32 => AMBIVEC_COMPLEX_F32,
+        Dtype::C64 => AMBIVEC_COMPLEX_F64,
+    }
 }
 
 impl Deref for CVector {
@@ -99,6 +112,17 @@ pub extern "C" fn ambivec_vector_create_like(like: In<CVector>, vector: Slot<CVe
         vector.create(|| {
             let like = like.get("like")?;
             zeros(&like.queue, like.dtype, like.len(), like.layout.clone())
+        })
+    })
+}
+
+/// The same, with entries of another type.
+#[unsafe(no_mangle)]
+pub extern "C" fn ambivec_vector_create_as(like: In<CVector>, element: Type, vector: Slot<CVector>) -> Status {
+    call(|| {
+        vector.create(|| {
+            let like = like.get("like")?;
+            zeros(&like.queue, element_type(element)?, like.len(), like.layout.clone())
         })
     })
 }

@@ -8,7 +8,7 @@ use super::{
     vector::CVector,
 };
 use crate::{
-    Element, Result,
+    Number, Result,
     coherence::{self, Mode},
     engine::Cut,
     handle::{Held, HeldMut},
@@ -50,7 +50,7 @@ pub(super) fn mode_of(access: Access) -> Outcome<Mode> {
     }
 }
 
-fn address_to_read<T: Element>(held: &Held<'_>, side: coherence::Side) -> Result<usize> {
+fn address_to_read<T: Number>(held: &Held<'_>, side: coherence::Side) -> Result<usize> {
     let view = held.view::<T>();
     match side {
         coherence::Side::Host => view.host().map(|values| values.as_ptr() as usize),
@@ -58,7 +58,7 @@ fn address_to_read<T: Element>(held: &Held<'_>, side: coherence::Side) -> Result
     }
 }
 
-fn address_to_write<T: Element>(held: &mut HeldMut<'_>, side: coherence::Side, mode: Mode) -> Result<usize> {
+fn address_to_write<T: Number>(held: &mut HeldMut<'_>, side: coherence::Side, mode: Mode) -> Result<usize> {
     let queue = &held.0.vector.queue;
     let mut view = held.view::<T>();
     match (side, mode.reads()) {

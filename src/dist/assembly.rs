@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{DistCsr, DistMatrix, Ranks, exchange, halo::Halo, index_map::Partition};
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, IndexSet, Readable, Result, Vector, VectorBase,
+    DeviceCsr, DeviceMatrix, IndexSet, Number, Readable, Result, Vector, VectorBase,
     host::{TryCollect, TryGrow},
     site::{Origin, Site},
     sparse::Sealed,
@@ -41,7 +41,7 @@ pub struct DistAssembly<T> {
     sources: Vec<IndexSet>,
 }
 
-impl<T: Element> DistAssembly<T> {
+impl<T: Number> DistAssembly<T> {
     /// Collective. A matrix of zeros with an entry at each global `(row, column)` of any rank. These may repeat, and
     /// come in any order. This rank owns so many rows, and so many entries of the vectors that the matrix multiplies.
     #[track_caller]
@@ -109,7 +109,7 @@ impl<T: Element> DistAssembly<T> {
 
 impl<T> Sealed for DistAssembly<T> {}
 
-impl<T: Element> DeviceMatrix<T> for DistAssembly<T> {
+impl<T: Number> DeviceMatrix<T> for DistAssembly<T> {
     fn with_csr<R>(&self, work: impl FnOnce(&DeviceCsr<T>) -> Result<R>) -> Result<R> {
         self.matrix.with_csr(work)
     }

@@ -2,9 +2,11 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{Ranks, index_map::Partition};
 use crate::{
-    CsrMatrix, Element, Error, Result,
+    CsrMatrix, Error, Number, Result,
     host::{TryCollect, TryGrow},
     sparse::spread::ColumnMap,
 };
@@ -31,6 +33,14 @@ impl Partition {
     }
 }
 
+/// An entry on its way to another rank.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub(super) struct Entry<P: Pod, T: Pod> {
+    pub place: P,
+    pub value: T,
+}
+
 /// Yields the items in order, and frees their memory as it goes, so that a matrix is never held twice.
 pub(super) fn consumed<T>(mut list: Vec<T>) -> impl Iterator<Item = T> {
     list.reverse();
@@ -46,7 +56,7 @@ fn outside(what: &str, index: u64, total: u64) -> Error {
     Error::invalid(format!("{what} {index} is outside a matrix of {total} {what}s; indices count from 0"))
 }
 
-impl<T: Element> DistCsr<T> {
+impl<T: Number> DistCsr<T> {
     /// Collective. This rank's row `i` has the entries `row_starts[i]..row_starts[i + 1]`, in any order, with
     /// global column indices. Entries given twice are summed.
     pub fn new(ranks: &Ranks, row_starts: &[usize], columns: &[u64], values: &[T]) -> Result<Self> {
@@ -85,12 +95,12 @@ impl<T: Element> DistCsr<T> {
                 return Err(outside("row", row, total));
             }
             let (owner, row) = partition.locate(row);
-            lists[owner].try_push([row as u64, column, value.widen().to_bits()])
+            lists[owner].try_push(Entry { place: [row as u64, column], value })
         }))?;
         ranks.agree(ranks.comm().all_to_all(lists).and_then(|lists| {
-            let column_map = columns.column_map(lists.iter().flatten().map(|[_, column, _]| *column))?;
-            let unpack = |[row, column, bits]: [u64; 3]| {
-                (row as usize, column_map.local(column), T::narrow(f64::from_bits(bits)))
+            let column_map = columns.column_map(lists.iter().flatten().map(|entry| { entry.place }[1]))?;
+            let unpack = |Entry { place: [row, column], value }: Entry<[u64; 2], T>| {
+                (row as usize, column_map.local(column), value)
             };
             let received = lists.into_iter().flat_map(consumed).map(unpack);
             let local = CsrMatrix::from_triplets(owned_rows, column_map.len(), received)?;
@@ -159,7 +169,7 @@ impl<T: Element> DistCsr<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for DistCsr<T> {
+impl<T: Number> fmt::Debug for DistCsr<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DistCsr(rows {:?} of {})", self.owned_range(), self.partition.total())
     }

@@ -8,15 +8,15 @@ use std::{
 
 use super::{DistCsr, Ranks, exchange, halo::Halo, index_map::Partition};
 use crate::{
-    Columns, DeviceCsr, DeviceMatrix, Element, Error, MultiVector, Queue, Readable, Result, Vector, VectorBase,
+    Columns, DeviceCsr, DeviceMatrix, Element, Error, MultiVector, Number, Queue, Readable, Result, Vector, VectorBase,
     VectorMut, VectorRef, Writable,
-    operator::Operator,
+    operator::{Operator, one_by_one},
     site::Site,
     sparse::{
         Sealed,
         blocks::{Blocks, BlocksRef},
         columns::{ByWidth, apply_interleaved},
-        expect_product, fixed_rows,
+        expect_product, fixed_rows, get_or_make,
         spread::{Border, ColumnMap, Ghosts, Overlap, Transposition},
     },
 };
@@ -43,7 +43,7 @@ pub struct DistDeviceCsr<T> {
     transpose: OnceLock<Box<Self>>,
 }
 
-impl<T: Element> DistDeviceCsr<T> {
+impl<T: Number> DistDeviceCsr<T> {
     /// Collective. Puts each rank's rows on its device.
     #[track_caller]
     pub fn new(csr: &DistCsr<T>) -> Result<Self> {
@@ -194,11 +194,7 @@ impl<T: Element> DistDeviceCsr<T> {
         y: &mut VectorBase<T, impl Writable>,
     ) -> Result<()> {
         let _attributed = Site::caller().attribute();
-        let transpose = match self.transpose.get() {
-            Some(transpose) => transpose,
-            None => self.transpose().map(|transpose| self.transpose.get_or_init(|| transpose.into()))?,
-        };
-        transpose.multiply(x, y)
+        get_or_make(&self.transpose, || self.transpose().map(Box::new))?.multiply(x, y)
     }
 
     /// Collective. `Aᵀ`, of which each rank has the rows for the columns that it owns here.
@@ -219,7 +215,10 @@ impl<T: Element> DistDeviceCsr<T> {
     /// Collective. `A B`, where each rank has the rows of `B` for the columns of `A` that it owns. Entries that cancel
     /// are kept as zeros.
     #[track_caller]
-    pub fn product(&self, b: &Self) -> Result<Self> {
+    pub fn product(&self, b: &Self) -> Result<Self>
+    where
+        T: Element,
+    {
         let site = Site::caller();
         let _attributed = site.attribute();
         let ranks = self.halos.single.settled_ranks()?;
@@ -243,13 +242,13 @@ impl<T: Element> DistDeviceCsr<T> {
 
 impl<T> Sealed for DistDeviceCsr<T> {}
 
-impl<T: Element> DeviceMatrix<T> for DistDeviceCsr<T> {
+impl<T: Number> DeviceMatrix<T> for DistDeviceCsr<T> {
     fn with_csr<R>(&self, work: impl FnOnce(&DeviceCsr<T>) -> Result<R>) -> Result<R> {
         self.ranks().agree(work(&self.local))
     }
 }
 
-impl<T: Element> Operator<T> for DistDeviceCsr<T> {
+impl<T: Number> Operator<T> for DistDeviceCsr<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.rows.owned(), self.columns.owned()))
     }
@@ -269,10 +268,19 @@ impl<T: Element> Operator<T> for DistDeviceCsr<T> {
     #[track_caller]
     fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
         let _attributed = Site::attribute_again();
+        if T::IS_COMPLEX {
+            return one_by_one(self, queue, x, y);
+        }
         apply_interleaved(queue, (self.rows.owned(), self.columns.owned()), x, y, |width, x| {
-            let mut y = queue.zeros(self.rows.owned() * width)?;
+            let mut y = queue.zeros::<T>(self.rows.owned() * width)?;
             self.multiply_interleaved(width, x.view(), y.view_mut()).map(|()| y)
         })
+    }
+
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, mut y: VectorMut<'_, T>) -> Result<()> {
+        let _attributed = Site::attribute_again();
+        self.multiply_interleaved(2, x, y.on_mut(queue))
     }
 
     #[track_caller]

@@ -9,7 +9,7 @@ use super::{
     halo::{Endpoint, Halo},
 };
 use crate::{
-    Element, Error, Placement, Result, VectorMut, VectorRef,
+    Error, Number, Placement, Result, VectorMut, VectorRef,
     coherence::{Mode, Side},
     dist::comm::{PendingMessages, announce},
     engine::{
@@ -95,13 +95,19 @@ impl Halo {
 
 impl Exchange {
     /// Queues the packing of `sources`. Over MPI, a loop can record the exchange only if it `ends_at_once`.
-    pub fn pack<T: Element>(
+    pub fn pack<T: Number>(
         halo: &Halo,
         direction: Direction,
         sources: &[VectorRef<'_, T>],
         ends_at_once: bool,
         origin: Origin,
     ) -> Result<Self> {
+        if T::IS_COMPLEX && matches!(direction, Direction::Reverse(Combine::Min | Combine::Max)) {
+            let site = origin.site;
+            return Err(Error::invalid(format!(
+                "the exchange at {site} asks for the least or greatest of complex numbers"
+            )));
+        }
         let [from, to] = halo.ends(direction);
         let width = sources.len();
         let queue = sources[0].queue();
@@ -135,7 +141,7 @@ impl Exchange {
     }
 
     /// Lists the receives, then the sends. Only a forward exchange needs `target`.
-    fn messages<'a, T: Element>(
+    fn messages<'a, T: Number>(
         &'a self,
         halo: &Halo,
         source: &'a VectorRef<'_, T>,
@@ -170,7 +176,7 @@ impl Exchange {
 
     /// Waits for the pack and for older readers of what is received into, and posts the messages. Queued ones need no
     /// wait.
-    pub fn post<T: Element>(&mut self, halo: &Halo, source: VectorRef<'_, T>, target: Option<View<'_>>) -> Result<()> {
+    pub fn post<T: Number>(&mut self, halo: &Halo, source: VectorRef<'_, T>, target: Option<View<'_>>) -> Result<()> {
         let messages = self.messages(halo, &source, target);
         if self.queued {
             self.begun = messages::begin(&halo.transport, messages)?;
@@ -184,7 +190,7 @@ impl Exchange {
 
     /// Posts the messages and runs `work`. A GPU gets that work first, so that it is busy while the host
     /// waits for the pack and MPI moves the data.
-    fn post_beside<T: Element, R>(
+    fn post_beside<T: Number, R>(
         &mut self,
         halo: &Halo,
         source: VectorRef<'_, T>,
@@ -214,7 +220,7 @@ impl Exchange {
     }
 
     /// Waits for the messages, and queues the unpacking of vector `index`.
-    pub fn finish<T: Element>(&mut self, halo: &Halo, index: usize, target: VectorMut<'_, T>) -> Result<()> {
+    pub fn finish<T: Number>(&mut self, halo: &Halo, index: usize, target: VectorMut<'_, T>) -> Result<()> {
         let [_, to] = halo.ends(self.direction);
         let queue = target.queue().clone();
         if let Some(begun) = self.begun.take() {
@@ -252,7 +258,7 @@ impl Exchange {
 
 /// Sets `ghosts` from their owners, and runs `work` meanwhile.
 #[track_caller]
-pub(super) fn forward<T: Element, R>(
+pub(super) fn forward<T: Number, R>(
     halo: &Halo,
     owned: VectorRef<'_, T>,
     ghosts: VectorMut<'_, T>,
@@ -263,7 +269,7 @@ pub(super) fn forward<T: Element, R>(
 
 /// The same for one or more vectors, which share their messages.
 #[track_caller]
-pub(super) fn forward_each<T: Element, R>(
+pub(super) fn forward_each<T: Number, R>(
     halo: &Halo,
     owned: &[VectorRef<'_, T>],
     ghosts: &mut [VectorMut<'_, T>],
@@ -281,7 +287,7 @@ pub(super) fn forward_each<T: Element, R>(
 
 /// Combines `ghosts` into their owners, after `work`, which runs while they travel.
 #[track_caller]
-pub(super) fn reverse<T: Element, R>(
+pub(super) fn reverse<T: Number, R>(
     halo: &Halo,
     ghosts: VectorRef<'_, T>,
     mut owned: VectorMut<'_, T>,

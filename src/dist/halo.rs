@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Combine, Ranks, Route, exchange, index_map::Partition};
 use crate::{
-    Context, Element, Error, IndexSet, Result, VectorMut, VectorRef,
+    Context, Error, IndexSet, Number, Result, VectorMut, VectorRef,
     engine::{Code, record::messages::Transport},
     host::{TryCollect, TryGrow},
     runtime::Buffer,
@@ -39,22 +39,17 @@ impl Positions {
         self.set.bound()
     }
 
-    pub fn pack<T: Element>(&self, whole: VectorRef<'_, T>, mut packed: VectorMut<'_, T>) -> Result<()> {
+    pub fn pack<T: Number>(&self, whole: VectorRef<'_, T>, mut packed: VectorMut<'_, T>) -> Result<()> {
         match &self.run {
             Some(run) => packed.copy_from(&whole.range(run.clone())?),
             None => packed.gather(&whole, &self.set),
         }
     }
 
-    pub fn unpack<T: Element>(
-        &self,
-        packed: VectorRef<'_, T>,
-        how: Combine,
-        mut whole: VectorMut<'_, T>,
-    ) -> Result<()> {
+    pub fn unpack<T: Number>(&self, packed: VectorRef<'_, T>, how: Combine, mut whole: VectorMut<'_, T>) -> Result<()> {
         let code = match (how, self.run.clone()) {
             (Combine::Insert, Some(run)) => return whole.range_mut(run)?.copy_from(&packed),
-            (Combine::Add, Some(run)) => return whole.range_mut(run)?.axpy(T::narrow(1.0), &packed),
+            (Combine::Add, Some(run)) => return whole.range_mut(run)?.axpy(T::of_real(1.0), &packed),
             (Combine::Insert, None) => Code::Scatter,
             (Combine::Add, None) => Code::ScatterAdd,
             (Combine::Min, _) => Code::ScatterMin,
@@ -190,7 +185,7 @@ impl Halo {
     }
 
     /// An error unless a vector has the context and the length of `end`.
-    pub fn expect<T: Element>(&self, end: &Endpoint, vector: VectorRef<'_, T>, origin: Origin) -> Result<()> {
+    pub fn expect<T: Number>(&self, end: &Endpoint, vector: VectorRef<'_, T>, origin: Origin) -> Result<()> {
         self.ranks.context().queue().device().expect_same(&vector.parts().view.region().storage.device, origin)?;
         let wanted = end.positions.bound();
         let found = vector.len();

@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use super::{Combine, Ranks, Route, exchange, halo::Halo};
 use crate::{
-    Element, Error, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
+    Error, Number, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
     engine::{Distribution, Layout, record::messages::Transport},
     host::TryCollect,
     site::Origin,
@@ -79,7 +79,7 @@ impl Partition {
         Layout((self.ranks.size() > 1 || self.ranks.uses_nccl()).then(|| self.clone() as Arc<dyn Distribution>))
     }
 
-    pub fn zeros<T: Element>(self: &Arc<Self>) -> Result<Vector<T>> {
+    pub fn zeros<T: Number>(self: &Arc<Self>) -> Result<Vector<T>> {
         Ok(self.ranks.context().zeros(self.owned() * self.block)?.with_layout(&self.layout()))
     }
 }
@@ -207,27 +207,27 @@ impl IndexMap {
     }
 
     /// Zeros for the owned entries alone. Their reductions span all ranks.
-    pub fn zeros<T: Element>(&self) -> Result<Vector<T>> {
+    pub fn zeros<T: Number>(&self) -> Result<Vector<T>> {
         self.0.partition.zeros()
     }
 
     /// A view of the owned entries, from any vector, as one whose reductions span all ranks.
     #[track_caller]
-    pub fn distributed<'a, T: Element>(&'a self, owned: VectorRef<'a, T>) -> Result<VectorRef<'a, T>> {
+    pub fn distributed<'a, T: Number>(&'a self, owned: VectorRef<'a, T>) -> Result<VectorRef<'a, T>> {
         self.halo().expect(&self.halo().owned, owned, Origin::here("distributed view"))?;
         Ok(owned.with_layout(self.layout()))
     }
 
     /// As [`distributed`](Self::distributed), for an exclusive view.
     #[track_caller]
-    pub fn distributed_mut<'a, T: Element>(&'a self, owned: VectorMut<'a, T>) -> Result<VectorMut<'a, T>> {
+    pub fn distributed_mut<'a, T: Number>(&'a self, owned: VectorMut<'a, T>) -> Result<VectorMut<'a, T>> {
         self.distributed(owned.view())?;
         Ok(owned.with_layout(self.layout()))
     }
 
     /// Collective. Sets `ghosts` from their owners' entries.
     #[track_caller]
-    pub fn forward<T: Element>(
+    pub fn forward<T: Number>(
         &self,
         owned: &VectorBase<T, impl Readable>,
         ghosts: &mut VectorBase<T, impl Writable>,
@@ -240,7 +240,7 @@ impl IndexMap {
     /// This overlaps best: a GPU has the work before the host waits for the pack. So on a GPU the messages
     /// leave only when `interior` returns, and it should queue work rather than do it.
     #[track_caller]
-    pub fn forward_while<T: Element, R>(
+    pub fn forward_while<T: Number, R>(
         &self,
         owned: &VectorBase<T, impl Readable>,
         ghosts: &mut VectorBase<T, impl Writable>,
@@ -251,7 +251,7 @@ impl IndexMap {
 
     /// Collective. Combines `ghosts` into their owners' entries, and leaves them as they are.
     #[track_caller]
-    pub fn reverse<T: Element>(
+    pub fn reverse<T: Number>(
         &self,
         ghosts: &VectorBase<T, impl Readable>,
         owned: &mut VectorBase<T, impl Writable>,
@@ -263,7 +263,7 @@ impl IndexMap {
     /// Collective. As [`reverse`](Self::reverse), with overlap as in [`forward_while`](Self::forward_while).
     /// `interior` may change the owned entries; the ghosts are combined into its result.
     #[track_caller]
-    pub fn reverse_while<T: Element, R>(
+    pub fn reverse_while<T: Number, R>(
         &self,
         ghosts: &VectorBase<T, impl Readable>,
         owned: &mut VectorBase<T, impl Writable>,

@@ -13,7 +13,7 @@ use super::{
     split::{Boundary, Split},
 };
 use crate::{
-    Columns, DeviceCsr, DeviceMatrix, Element, MultiVector, Queue, Readable, Result, Vector, VectorBase, VectorMut,
+    Columns, DeviceCsr, DeviceMatrix, MultiVector, Number, Queue, Readable, Result, Vector, VectorBase, VectorMut,
     VectorRef, Writable,
     host::TryCollect,
     ledger,
@@ -23,7 +23,7 @@ use crate::{
         Sealed, Values,
         blocks::Blocks,
         columns::wants_compressed_rows,
-        expect_product, fixed_rows,
+        expect_product, fixed_rows, get_or_make,
         spread::{ColumnMap, Ghosts},
     },
 };
@@ -65,7 +65,7 @@ pub struct DistMatrix<T> {
     compressed: OnceLock<Box<DistDeviceCsr<T>>>,
 }
 
-impl<T: Element> DistMatrix<T> {
+impl<T: Number> DistMatrix<T> {
     /// Collective. Puts each rank's rows on its device.
     #[track_caller]
     pub fn new(csr: &DistCsr<T>) -> Result<Self> {
@@ -193,11 +193,11 @@ impl<T: Element> DistMatrix<T> {
         y: &mut VectorBase<T, impl Writable>,
     ) -> Result<()> {
         let _attributed = Site::caller().attribute();
-        let transpose = match self.transpose.get() {
-            Some(transpose) => transpose,
-            None => self.to_csr()?.transpose().map(|transpose| self.transpose.get_or_init(|| transpose.into()))?,
-        };
-        transpose.multiply(x, y)
+        get_or_make(&self.transpose, || self.to_csr()?.transpose().map(Box::new))?.multiply(x, y)
+    }
+
+    fn compressed(&self) -> Result<&DistDeviceCsr<T>> {
+        Ok(get_or_make(&self.compressed, || self.to_csr().map(Box::new))?)
     }
 
     /// Collective. `y = A x` for the owned entries of both, on `y`'s queue.
@@ -240,7 +240,7 @@ impl<T: Element> DistMatrix<T> {
 
 impl<T> Sealed for DistMatrix<T> {}
 
-impl<T: Element> DeviceMatrix<T> for DistMatrix<T> {
+impl<T: Number> DeviceMatrix<T> for DistMatrix<T> {
     fn with_csr<R>(&self, work: impl FnOnce(&DeviceCsr<T>) -> Result<R>) -> Result<R> {
         let lend = || {
             let owners = self.columns.owners(&self.halo.settled_ranks()?);
@@ -253,7 +253,7 @@ impl<T: Element> DeviceMatrix<T> for DistMatrix<T> {
     }
 }
 
-impl<T: Element> Operator<T> for DistMatrix<T> {
+impl<T: Number> Operator<T> for DistMatrix<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.partition.owned(), self.columns.owned()))
     }
@@ -273,17 +273,19 @@ impl<T: Element> Operator<T> for DistMatrix<T> {
     #[track_caller]
     fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
         let _attributed = Site::attribute_again();
-        if wants_compressed_rows(queue, x.count()) {
-            let copy = match self.compressed.get() {
-                Some(copy) => copy,
-                None => self.to_csr().map(|copy| self.compressed.get_or_init(|| copy.into()))?,
-            };
-            return copy.apply_columns(queue, x, y);
+        if wants_compressed_rows::<T>(queue, x.count()) {
+            return self.compressed()?.apply_columns(queue, x, y);
         }
         x.expect_count(y.count())?;
         let mut y = y.columns_mut()?;
         let mut y: Vec<_> = y.iter_mut().map(|y| y.on_mut(queue)).collect();
         if y.is_empty() { Ok(()) } else { queue.record(|| self.multiply_each(&x.each()?, &mut y)) }
+    }
+
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
+        let _attributed = Site::attribute_again();
+        self.compressed()?.apply_to_parts(queue, x, y)
     }
 
     #[track_caller]

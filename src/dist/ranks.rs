@@ -7,7 +7,7 @@ use mpi::traits::Communicator;
 
 use super::{Route, support::Routes};
 use crate::{
-    Context, ContextBuilder, Element, Error, Readable, Result, VectorBase,
+    Context, ContextBuilder, Error, Number, Readable, Result, VectorBase,
     dist::comm::{Comm, Link, describe_nccl, machine},
     engine::{
         Cut,
@@ -184,14 +184,14 @@ impl Ranks {
 
     /// Collective. The entries of `part` from all ranks, in order, on rank 0; the others get none.
     #[track_caller]
-    pub fn gather<T: Element>(&self, part: &VectorBase<T, impl Readable>) -> Result<Vec<T>> {
+    pub fn gather<T: Number>(&self, part: &VectorBase<T, impl Readable>) -> Result<Vec<T>> {
         let mut lists = vec![Vec::new(); self.size()];
         lists[0] = self.agree(part.to_vec())?;
         self.agree(self.comm.all_to_all(lists)).and_then(|parts| self.agree(parts.into_iter().flatten().try_vec()))
     }
 
     /// Collective. This rank's [share](Self::share) of rank 0's `values`. Those of other ranks are ignored.
-    pub fn scatter<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {
+    pub fn scatter<T: Number>(&self, values: &[T]) -> Result<Vec<T>> {
         self.scatter_with(|rank| {
             let Range { start, end } = self.share_of(rank, values.len() as u64);
             values[start as usize..end as usize].iter().copied().try_vec()

@@ -2,40 +2,45 @@
 
 use std::{io::Read, mem::take};
 
-use super::{DistCsr, Ranks, csr::consumed, index_map::Partition};
+use super::{
+    DistCsr, Ranks,
+    csr::{self, consumed},
+    index_map::Partition,
+};
 use crate::{
-    Element, Error, Result,
+    Error, Number, Result,
     host::{TryCollect, TryGrow},
     io::entries::{EntryReader, complete},
     sparse::assemble::Triplets,
 };
 
-/// The row in the high half and the column in the low, then the value's bits.
-type Entry = [u64; 2];
+/// By its row and column.
+type Entry<T> = csr::Entry<[u32; 2], T>;
 
-/// Ends each batch: 1 if more batches follow; or else 0, and the line number that [`complete`] needs for its message.
-type Trailer = Entry;
-const MORE: Trailer = [1, 0];
+/// The place of an entry that ends each batch: this if more batches follow, or else the line number that [`complete`]
+/// needs for its message.
+const MORE: u64 = 0;
 
-fn place([place, _]: &Entry) -> [u64; 2] {
-    [place >> 32, place & u64::from(u32::MAX)]
+fn place<T: Number>(entry: &Entry<T>) -> [u64; 2] {
+    { entry.place }.map(u64::from)
 }
 
 /// Rank 0's part: returns its own entries and that line number. An entry with a mirror image goes to both owners.
-fn send_entries<T: Element>(
+fn send_entries<T: Number>(
     partition: &Partition,
     reader: EntryReader<'_>,
     mirrored: bool,
-) -> Result<(Vec<Entry>, u64)> {
+) -> Result<(Vec<Entry<T>>, u64)> {
     let comm = partition.ranks.comm();
-    let mut lists = vec![Vec::<Entry>::new(); partition.ranks.size()];
-    let send = |lists: &mut [Vec<Entry>], trailer: Trailer| {
+    let mut lists = vec![Vec::<Entry<T>>::new(); partition.ranks.size()];
+    let send = |lists: &mut [Vec<Entry<T>>], trailer: u64| {
+        let trailer = Entry { place: bytemuck::cast(trailer), value: T::default() };
         lists[1..].iter_mut().try_for_each(|list| list.try_push(trailer))?;
         comm.scatter_with(|rank| Ok(if rank == 0 { Vec::new() } else { take(&mut lists[rank]) })).map(drop)
     };
     let mut drain = |batch: &mut Triplets<T>| {
         for (row, column, value) in batch.drain() {
-            let entry = [u64::from(row) << 32 | u64::from(column), value.widen().to_bits()];
+            let entry = Entry { place: [row, column], value };
             let [owner, other] = [row, column].map(|index| partition.locate(index.into()).0);
             lists[owner].try_push(entry)?;
             lists[other].try_extend((mirrored && other != owner).then_some(entry))?;
@@ -45,26 +50,26 @@ fn send_entries<T: Element>(
     let read = reader.read(partition.ranks.context().threads(), &mut drain);
     let read = read.and_then(|(mut rest, line)| drain(&mut rest).map(|()| line));
     // After a fault in the file too, so that the others stop waiting.
-    send(&mut lists, [0, *read.as_ref().unwrap_or(&0)])?;
+    send(&mut lists, *read.as_ref().unwrap_or(&u64::MAX))?;
     Ok((lists.swap_remove(0), read?))
 }
 
-fn receive_entries(ranks: &Ranks) -> Result<(Vec<Entry>, u64)> {
-    let mut entries: Vec<Entry> = Vec::new();
+fn receive_entries<T: Number>(ranks: &Ranks) -> Result<(Vec<Entry<T>>, u64)> {
+    let mut entries: Vec<Entry<T>> = Vec::new();
     loop {
         entries.try_extend(ranks.comm().scatter_with(|_| Ok(Vec::new()))?)?;
-        if let Some([0, line]) = entries.pop() {
+        if let Some(line) = entries.pop().map(|trailer| bytemuck::cast(trailer.place)).filter(|line| *line != MORE) {
             return Ok((entries, line));
         }
     }
 }
 
-impl<T: Element> DistCsr<T> {
+impl<T: Number> DistCsr<T> {
     /// Collective. Reads a square matrix from rank 0's `source`, as [`read_matrix`](crate::io::read_matrix) does,
     /// and gives each rank its [share](Ranks::share) of the rows. No rank ever holds the whole matrix.
     pub fn read(ranks: &Ranks, source: Option<impl Read>) -> Result<Self> {
         let open = || {
-            let reader = EntryReader::open(source.ok_or_else(|| Error::invalid("there is no matrix to read"))?)?;
+            let reader = EntryReader::open::<T>(source.ok_or_else(|| Error::invalid("there is no matrix to read"))?)?;
             let (rows, columns, _) = reader.shape();
             if rows != columns {
                 return Err(Error::invalid(format!("the matrix is {rows} by {columns}, and must be square")));
@@ -87,7 +92,7 @@ impl<T: Element> DistCsr<T> {
             let mut triplets = Triplets::default();
             for entry in consumed(entries) {
                 let [row, column] = place(&entry).map(|index| column_map.local(index) as u32);
-                triplets.push(row, column, T::narrow(f64::from_bits(entry[1])))?;
+                triplets.push(row, column, entry.value)?;
             }
             let given = triplets.assemble(column_map.len(), column_map.len())?;
             let whole = complete(given, mirror, line, |index| column_map.global(index))?;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{DistCsr, halo::Positions};
 use crate::{
-    Element, IndexArray, Result, SparseMatrix, Vector,
+    IndexArray, Number, Result, SparseMatrix, Vector,
     host::{TryCollect, TryGrow},
     sparse::{
         Values,
@@ -48,7 +48,7 @@ fn joined(lists: impl Iterator<Item = impl ExactSizeIterator<Item = u32>> + Clon
 }
 
 /// A matrix that is right in all rows but the `boundary_rows` that name a ghost.
-fn interior<T: Element>(csr: &DistCsr<T>, boundary_rows: usize, values: Values) -> Result<SparseMatrix<T>> {
+fn interior<T: Number>(csr: &DistCsr<T>, boundary_rows: usize, values: Values) -> Result<SparseMatrix<T>> {
     /// Symmetric storage has the boundary rows multiplied twice. Up to this share of the rows, it still pays.
     const MOST_REPEATED: f64 = 0.3;
     let context = csr.partition.ranks.context();
@@ -73,7 +73,7 @@ fn interior<T: Element>(csr: &DistCsr<T>, boundary_rows: usize, values: Values) 
     SparseMatrix::from_rows(context, rows, own.len(), &inner)
 }
 
-impl<T: Element> Split<T> {
+impl<T: Number> Split<T> {
     pub fn new(csr: &DistCsr<T>, values: Values) -> Result<Self> {
         let context = csr.partition.ranks.context();
         let local = &csr.local;

@@ -4,7 +4,7 @@ use super::{
     Combine, IndexMap,
     exchange::{Direction, Exchange},
 };
-use crate::{Element, Result, VectorMut, VectorRef, site::Origin};
+use crate::{Number, Result, VectorMut, VectorRef, site::Origin};
 
 /// Dropping it waits for the messages.
 pub(crate) struct SplitExchange {
@@ -15,7 +15,7 @@ pub(crate) struct SplitExchange {
 impl SplitExchange {
     /// Collective. Sends `sources` in one message to each neighbour: forward, or in reverse if there is a way to `combine`
     /// them. There is a target for each, and at least one.
-    pub fn begin<T: Element>(
+    pub fn begin<T: Number>(
         map: &IndexMap,
         combine: Option<Combine>,
         sources: &[VectorRef<'_, T>],
@@ -32,7 +32,7 @@ impl SplitExchange {
     }
 
     /// Waits for the messages, and queues their unpacking into the same targets.
-    pub fn end<'a, T: Element>(mut self, targets: impl Iterator<Item = VectorMut<'a, T>>) -> Result<()> {
+    pub fn end<'a, T: Number>(mut self, targets: impl Iterator<Item = VectorMut<'a, T>>) -> Result<()> {
         let halo = self.map.halo();
         targets.enumerate().try_for_each(|(index, target)| self.exchange.finish(halo, index, target))?;
         self.exchange.recycle(halo);

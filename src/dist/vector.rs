@@ -9,7 +9,7 @@ use super::{
     Combine, IndexMap,
     exchange::{Direction, Exchange},
 };
-use crate::{Element, Error, Result, Vector, VectorMut, VectorRef, engine::Layout, site::Origin};
+use crate::{Error, Number, Result, Vector, VectorMut, VectorRef, engine::Layout, site::Origin};
 
 /// This rank's part of a distributed vector: the owned entries, then the ghosts.
 ///
@@ -30,7 +30,7 @@ struct PendingExchange {
     direction: Direction,
 }
 
-impl<T: Element> DistVector<T> {
+impl<T: Number> DistVector<T> {
     /// Zeros, on the default queue.
     pub fn zeros(map: &IndexMap) -> Result<Self> {
         Self::from_local(map, map.ranks().context().zeros(map.owned_len() + map.ghost_len())?)

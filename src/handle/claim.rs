@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Refusal, VectorHandle};
 use crate::{
-    Element, Error, VectorMut, VectorRef,
+    Error, Number, VectorMut, VectorRef,
     backend::{Touch, Watch},
     coherence::{Mode, Side},
     runtime::Buffer,
@@ -122,7 +122,7 @@ impl VectorHandle {
 
 impl Held<'_> {
     #[inline]
-    pub fn view<T: Element>(&self) -> VectorRef<'_, T> {
+    pub fn view<T: Number>(&self) -> VectorRef<'_, T> {
         let VectorHandle { queue, layout, .. } = self.vector;
         // SAFETY: the claim keeps out writers.
         VectorRef::from_view(unsafe { self.vector.region().assume_shared() }, queue, layout)
@@ -144,7 +144,7 @@ impl Held<'_> {
 
 impl HeldMut<'_> {
     #[inline]
-    pub fn view<T: Element>(&mut self) -> VectorMut<'_, T> {
+    pub fn view<T: Number>(&mut self) -> VectorMut<'_, T> {
         let VectorHandle { queue, layout, .. } = self.0.vector;
         // SAFETY: the claim keeps out all others, and the borrow a second view from this one.
         VectorMut::from_view(unsafe { self.0.vector.region().assume_exclusive() }, queue, layout)

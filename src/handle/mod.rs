@@ -10,7 +10,7 @@ pub(crate) use claim::Lease;
 pub(crate) use claim::{Held, HeldMut, Root};
 
 use crate::{
-    Element, Error, Queue, VectorRef,
+    Error, Number, Queue, VectorRef,
     element::Dtype,
     engine::Layout,
     runtime::{Buffer, Region, Storage},
@@ -50,7 +50,7 @@ impl VectorHandle {
     }
 
     /// A handle to memory that its maker has borrowed, and which it must [expire](Self::expire) in time.
-    pub(crate) fn borrowing<T: Element>(view: VectorRef<'_, T>, writable: bool) -> Self {
+    pub(crate) fn borrowing<T: Number>(view: VectorRef<'_, T>, writable: bool) -> Self {
         let parts = view.parts();
         Self { writable, ..Self::over(parts.view.region(), T::DTYPE, parts.queue, parts.layout.clone()) }
     }

@@ -2,7 +2,7 @@
 
 use hip_sys::hiprt::{hipDeviceptr_t, hipStream_t};
 
-use crate::{Context, Element, Error, Queue, Readable, Result, Vector, VectorBase, Writable};
+use crate::{Context, Error, Number, Queue, Readable, Result, Vector, VectorBase, Writable};
 
 impl Context {
     /// [`adopt_stream`](Self::adopt_stream), for a stream of `hip-sys`.
@@ -30,14 +30,14 @@ impl Queue {
     /// # Safety
     /// As for `adopt_device`.
     #[track_caller]
-    pub unsafe fn adopt_hip_memory<T: Element>(&self, values: hipDeviceptr_t, len: usize) -> Result<Vector<T>> {
+    pub unsafe fn adopt_hip_memory<T: Number>(&self, values: hipDeviceptr_t, len: usize) -> Result<Vector<T>> {
         self.hip_stream()?;
         // SAFETY: the caller's promise.
         unsafe { self.adopt_device(values.cast(), len) }
     }
 }
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
     /// [`with_device`](Self::with_device), for calls of `hip-sys` that only read the entries. `work` gets
     /// their address, and the stream to queue the calls on.
     #[track_caller]
@@ -47,7 +47,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Writable> VectorBase<T, S> {
     /// [`with_hip`](Self::with_hip), for calls that may also write the entries.
     #[track_caller]
     pub fn with_hip_mut<R>(&mut self, queue: &Queue, work: impl FnOnce(hipDeviceptr_t, hipStream_t) -> R) -> Result<R> {

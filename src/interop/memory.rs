@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use crate::{
-    Context, Element, Error, Queue, Result, Vector, VectorMut, VectorRef,
+    Context, Error, Number, Queue, Result, Vector, VectorMut, VectorRef,
     coherence::{Mode, Side},
     engine::Cut,
     ledger,
@@ -16,13 +16,13 @@ impl Context {
     ///
     /// The CPU and unified memory use it in place. A discrete GPU mirrors it through page-locked staging,
     /// for which the host waits; a vector from [`zeros`](Self::zeros) has a page-locked host side instead.
-    pub fn adopt<T: Element>(&self, values: Vec<T>) -> Result<Vector<T>> {
+    pub fn adopt<T: Number>(&self, values: Vec<T>) -> Result<Vector<T>> {
         Ok(Vector::from_buffer(Buffer::adopt(self.queue().device(), values)?, self.queue()))
     }
 
     /// Lends `values` as a vector, to read. On return, and on unwind, waits until no work reads them.
     #[track_caller]
-    pub fn borrow<T: Element, R>(&self, values: &[T], body: impl FnOnce(VectorRef<'_, T>) -> Result<R>) -> Result<R> {
+    pub fn borrow<T: Number, R>(&self, values: &[T], body: impl FnOnce(VectorRef<'_, T>) -> Result<R>) -> Result<R> {
         // SAFETY: the vector is dropped before this borrow ends, and only a shared view of it gets out.
         let mut vector = unsafe { self.queue().over(Side::Host, values.as_ptr().cast_mut(), values.len())? };
         let result = body(vector.view());
@@ -40,7 +40,7 @@ impl Context {
     /// # Ok(()) }
     /// ```
     #[track_caller]
-    pub fn borrow_mut<T: Element, R>(
+    pub fn borrow_mut<T: Number, R>(
         &self,
         values: &mut [T],
         body: impl FnOnce(VectorMut<'_, T>) -> Result<R>,
@@ -65,7 +65,7 @@ impl Queue {
     /// `values` points to `len` initialised entries on this context's device. They stay valid, and nothing
     /// else uses them, until the vector is released or dropped.
     #[track_caller]
-    pub unsafe fn adopt_device<T: Element>(&self, values: *mut T, len: usize) -> Result<Vector<T>> {
+    pub unsafe fn adopt_device<T: Number>(&self, values: *mut T, len: usize) -> Result<Vector<T>> {
         if len > 0 && (values.is_null() || !values.is_aligned() || len > isize::MAX as usize / size_of::<T>()) {
             return Err(Error::invalid(format!("{values:?} is not the address of {len} aligned entries")));
         }
@@ -77,14 +77,14 @@ impl Queue {
 
     /// # Safety
     /// As for [`Buffer::lent`].
-    unsafe fn over<T: Element>(&self, side: Side, values: *mut T, len: usize) -> Result<Vector<T>> {
+    unsafe fn over<T: Number>(&self, side: Side, values: *mut T, len: usize) -> Result<Vector<T>> {
         // SAFETY: the caller's promise.
-        let buffer = unsafe { Buffer::lent(self.device(), side, values as usize, len * size_of::<T>())? };
+        let buffer = unsafe { Buffer::lent(self.device(), side, values as usize, len, size_of::<T>())? };
         Ok(Vector::from_buffer(buffer, self))
     }
 }
 
-impl<T: Element> Vector<T> {
+impl<T: Number> Vector<T> {
     /// The entries as a `Vec`: the very one, if it was [adopted](Context::adopt), and else a copy.
     #[track_caller]
     pub fn into_vec(mut self) -> Result<Vec<T>> {

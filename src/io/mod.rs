@@ -1,7 +1,7 @@
 //! Reading and writing files.
 //!
 //! Matrices and vectors use the [Matrix Market](https://math.nist.gov/MatrixMarket/formats.html) format:
-//! coordinate or array; real, integer or pattern; general, symmetric or skew-symmetric. Input may be
+//! coordinate or array; real, complex, integer or pattern; general, symmetric, Hermitian or skew-symmetric. Input may be
 //! compressed with gzip, whatever its name, and may be a pipe. An error names the line at fault.
 //!
 //! ```
@@ -17,7 +17,7 @@ mod output;
 
 #[cfg(feature = "mpi")]
 pub(crate) use market::entries;
-pub use market::{read_matrix, read_matrix_from, read_vector, write_vector};
+pub use market::{holds_complex, read_matrix, read_matrix_from, read_vector, write_vector};
 pub use output::write_file;
 
 impl crate::ledger::Trace {

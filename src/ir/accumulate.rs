@@ -6,11 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Arith, Fold};
-
-/// `2^exponent`, for the exponents of normal numbers.
-const fn power_of_two(exponent: i64) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
-}
+use crate::element::power_of_two;
 
 /// A sum whose bits do not depend on the order of its terms.
 ///

@@ -1,5 +1,7 @@
 //! The arithmetic of kernels. Every back end gives these very bits, aside from NaN payloads, `Exp`, `Log` and `Pow`.
 
+use crate::element::{modulus, real_quotient};
+
 /// An operation on one, two or three numbers. Nothing is contracted: only `Fma` is fused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Arith {
@@ -29,6 +31,17 @@ pub(crate) enum Arith {
     Exp,
     Log,
     Pow,
+    /// This and the next four are for [complex](super::complex) passes. A real one keeps the real part of the result.
+    Conj,
+    Real,
+    Imaginary,
+    /// `a + b i`, of their real parts.
+    Compose,
+    TimesI,
+    /// `|a + b i|`. This and the next are for the parts of complex scalars.
+    Modulus,
+    /// The real part of `a / (b + c i)`.
+    RealQuotient,
 }
 
 macro_rules! evaluator {
@@ -38,7 +51,10 @@ macro_rules! evaluator {
         pub fn $name(self, a: $float, b: $float, c: $float) -> $float {
             let truth = |holds: bool| if holds { 1.0 } else { 0.0 };
             match self {
-                Self::Copy => a,
+                Self::Copy | Self::Conj | Self::Real | Self::Compose => a,
+                Self::Imaginary | Self::TimesI => 0.0,
+                Self::Modulus => modulus(a.into(), b.into()) as $float,
+                Self::RealQuotient => real_quotient(a.into(), b.into(), c.into()) as $float,
                 Self::Neg => -a,
                 Self::Abs => a.abs(),
                 Self::Sqrt => a.sqrt(),
@@ -75,7 +91,8 @@ impl Arith {
     pub fn arity(self) -> usize {
         match self {
             Self::Copy | Self::Neg | Self::Abs | Self::Sqrt | Self::Exp | Self::Log => 1,
-            Self::Fma | Self::Select => 3,
+            Self::Conj | Self::Real | Self::Imaginary | Self::TimesI => 1,
+            Self::Fma | Self::Select | Self::RealQuotient => 3,
             _ => 2,
         }
     }

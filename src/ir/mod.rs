@@ -6,6 +6,7 @@
 
 pub(crate) mod accumulate;
 mod arith;
+mod complex;
 pub(crate) mod sliced;
 mod visit;
 
@@ -39,10 +40,10 @@ pub(crate) struct Columns {
 /// A value at position `i` of a pass, of the pass's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Node {
-    /// `at[i]`, converted from `ty`.
+    /// `at[i]`, converted from `ty`. A real pass has only real arrays.
     Load { at: Arg, ty: Dtype },
-    /// A scalar, rounded to the pass's type.
-    Scalar(Var),
+    /// A scalar, rounded to the pass's type, by its real and imaginary part. A real pass repeats the first.
+    Scalar([Var; 2]),
     /// Operands past the operation's arity repeat the first.
     Apply(Arith, [Val; 3]),
     /// `source[indices[i]]`, with `u32` indices.
@@ -54,7 +55,7 @@ pub(crate) enum Node {
     Combine { columns: Columns, weights: Arg },
 }
 
-/// `at[i] = value`, converted to `ty`.
+/// `at[i] = value`, converted to `ty`. A real array gets the real part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Store {
     pub at: Arg,
@@ -83,6 +84,9 @@ pub(crate) enum Sink {
 }
 
 /// A fold over all positions of a pass. Only [`Fold::Dot`] uses the second term; others repeat the first.
+///
+/// Its result is real. In a complex pass both parts of each value are terms, so a dot product is the real part of the
+/// complex one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reduction {
     pub fold: Fold,
@@ -118,7 +122,7 @@ pub(crate) struct Scatter {
     pub target: Array,
 }
 
-/// `out[j]` = the dot product of `columns[j]` and `x`, for at most [`Project::MAX_COLUMNS`] columns.
+/// `out[j]` = the dot product of `columns[j]`, conjugated, and `x`, for at most [`Project::MAX_COLUMNS`] columns.
 /// Never part of a reproducible kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Project {
@@ -225,7 +229,7 @@ impl Mailbox {
 /// A BLAS routine that computes the same as a whole kernel, which has one pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Blas {
-    /// The coefficient is the kernel's only input.
+    /// The parts of the coefficient are the kernel's only inputs.
     Axpy {
         x: Arg,
         y: Arg,
@@ -233,6 +237,7 @@ pub(crate) enum Blas {
     Dot {
         x: Arg,
         y: Arg,
+        conjugates: bool,
     },
     Norm {
         x: Arg,
@@ -289,6 +294,16 @@ impl Pass {
 }
 
 impl Step {
+    /// The type of its arrays, if it sweeps over memory.
+    pub fn ty(&self) -> Option<Dtype> {
+        match self {
+            Self::Pass(Pass { ty, .. }) | Self::Scatter(Scatter { ty, .. }) | Self::Project(Project { ty, .. }) => {
+                Some(*ty)
+            }
+            _ => None,
+        }
+    }
+
     /// The word that counts the positions of this step, if it sweeps over memory.
     pub fn extent(&self) -> Option<Arg> {
         match self {

@@ -115,8 +115,8 @@ impl Step {
         match self {
             Self::Pass(pass) => {
                 for node in &mut pass.nodes {
-                    if let Node::Scalar(var) = node {
-                        visit(var, false);
+                    if let Node::Scalar(parts) = node {
+                        parts.iter_mut().for_each(|var| visit(var, false));
                     }
                 }
                 for reduction in &mut pass.reductions {

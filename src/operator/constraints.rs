@@ -2,7 +2,7 @@
 
 use super::{Columnwise, Operator, apply, apply_each};
 use crate::{
-    CsrMatrix, Element, Error, Readable, Result, Vector, VectorBase, Writable,
+    CsrMatrix, Error, Number, Readable, Result, Vector, VectorBase, Writable,
     host::{TryCollect, zeros},
     site::Site,
 };
@@ -25,13 +25,13 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
-pub struct Constraints<T: Element> {
+pub struct Constraints<T: Number> {
     /// One at each constrained entry. Unlike a scatter, a select on this mask merges with the passes around it.
     mask: Vector<T>,
     fixed: Vec<bool>,
 }
 
-impl<T: Element> Constraints<T> {
+impl<T: Number> Constraints<T> {
     /// Constrains these entries, on this rank, of vectors such as `like`. They may repeat.
     #[track_caller]
     pub fn new(like: &VectorBase<T, impl Readable>, entries: &[usize]) -> Result<Self> {
@@ -41,7 +41,7 @@ impl<T: Element> Constraints<T> {
             let outside = || Error::invalid(format!("constrained entry {entry} is not below {}", like.len()));
             *fixed.get_mut(entry).ok_or_else(outside)? = true;
         }
-        mask.copy_from_slice(&fixed.iter().map(|&is| T::narrow(u8::from(is).into())).try_vec()?)?;
+        mask.copy_from_slice(&fixed.iter().map(|&is| T::of_real(u8::from(is).into())).try_vec()?)?;
         Ok(Self { mask, fixed })
     }
 
@@ -89,7 +89,7 @@ impl<T: Element> Constraints<T> {
         }
         let row = |i: usize| {
             let kept = a.row(i).filter(move |&(j, _)| !fixed[i] && !fixed[j]);
-            kept.chain(fixed[i].then_some((i, T::narrow(1.0)))).map(move |(j, value)| (i, j, value))
+            kept.chain(fixed[i].then_some((i, T::of_real(1.0)))).map(move |(j, value)| (i, j, value))
         };
         CsrMatrix::from_triplets(n, n, (0..n).flat_map(row))
     }

@@ -1,14 +1,17 @@
 //! Anything that can be applied to a vector.
 
+pub(crate) mod complex;
 mod constraints;
 pub(crate) mod probe;
 
 use std::sync::Arc;
 
+use complex::as_two_columns;
+pub use complex::complexified;
 pub use constraints::Constraints;
 
 use crate::{
-    Columns, DeviceCsr, Element, Error, MultiVector, Queue, Readable, Result, Scalar, SparseMatrix, VectorBase,
+    Columns, DeviceCsr, Error, MultiVector, Number, Queue, Readable, Result, Scalar, SparseMatrix, VectorBase,
     VectorMut, VectorRef, Writable, ledger,
     site::Site,
     sparse::{
@@ -21,7 +24,7 @@ use crate::{
 ///
 /// A solver may record `apply` and replay its work without calling it again, so it must queue the same work
 /// for every `x`. One that takes a host view or a raw pointer is called every time.
-pub trait Operator<T: Element> {
+pub trait Operator<T: Number> {
     /// Sets `y` to the operator times `x`. Both views already use `queue`; `y`'s old entries are unspecified.
     fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()>;
 
@@ -38,7 +41,14 @@ pub trait Operator<T: Element> {
         one_by_one(self, queue, x, y)
     }
 
-    /// As [`apply`](Self::apply), with the transpose. By default that is an error.
+    /// As [`apply`](Self::apply), for the parts of a complex vector, whose entries alternate.
+    #[doc(hidden)]
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
+        as_two_columns(queue, x, y, &|x, y| self.apply_columns(queue, x, y))
+    }
+
+    /// As [`apply`](Self::apply), with the transpose, which is not conjugated. By default that is an error.
     fn apply_transposed(&self, _queue: &Queue, _x: VectorRef<'_, T>, _y: VectorMut<'_, T>) -> Result<()> {
         Err(Error::invalid("this operator has no transposed product"))
     }
@@ -50,7 +60,7 @@ pub trait Operator<T: Element> {
     }
 }
 
-fn one_by_one<T: Element>(
+pub(crate) fn one_by_one<T: Number>(
     operator: &(impl Operator<T> + ?Sized),
     queue: &Queue,
     x: Columns<'_, T>,
@@ -80,11 +90,11 @@ fn one_by_one<T: Element>(
 /// assert!(Solver::new(Method::Cg).solve(&laplacian, &b, &mut x)?.converged());
 /// # Ok(()) }
 /// ```
-pub fn from_fn<T: Element>(
+pub fn from_fn<T: Number>(
     apply: impl Fn(&Queue, VectorRef<'_, T>, VectorMut<'_, T>) -> Result<()>,
 ) -> impl Operator<T> {
     struct FromFn<F>(F);
-    impl<T: Element, F: Fn(&Queue, VectorRef<'_, T>, VectorMut<'_, T>) -> Result<()>> Operator<T> for FromFn<F> {
+    impl<T: Number, F: Fn(&Queue, VectorRef<'_, T>, VectorMut<'_, T>) -> Result<()>> Operator<T> for FromFn<F> {
         fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
             (self.0)(queue, x, y)
         }
@@ -93,11 +103,11 @@ pub fn from_fn<T: Element>(
 }
 
 /// The transpose of an operator that [has one](Operator::apply_transposed), as an adjoint problem needs.
-pub fn transposed<T: Element>(a: impl Operator<T>) -> impl Operator<T> {
+pub fn transposed<T: Number>(a: impl Operator<T>) -> impl Operator<T> {
     from_fn(move |queue, x, y| a.apply_transposed(queue, x, y))
 }
 
-impl<T: Element> Operator<T> for SparseMatrix<T> {
+impl<T: Number> Operator<T> for SparseMatrix<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.rows(), self.columns()))
     }
@@ -117,10 +127,16 @@ impl<T: Element> Operator<T> for SparseMatrix<T> {
     #[track_caller]
     fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
         let _attributed = Site::attribute_again();
-        if wants_compressed_rows(queue, x.count()) {
+        if wants_compressed_rows::<T>(queue, x.count()) {
             return self.compressed()?.apply_columns(queue, x, y);
         }
         one_by_one(self, queue, x, y)
+    }
+
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
+        let _attributed = Site::attribute_again();
+        self.compressed()?.apply_to_parts(queue, x, y)
     }
 
     #[track_caller]
@@ -134,7 +150,7 @@ impl<T: Element> Operator<T> for SparseMatrix<T> {
     }
 }
 
-impl<T: Element> Operator<T> for DeviceCsr<T> {
+impl<T: Number> Operator<T> for DeviceCsr<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.rows(), self.columns()))
     }
@@ -154,10 +170,19 @@ impl<T: Element> Operator<T> for DeviceCsr<T> {
     #[track_caller]
     fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
         let _attributed = Site::attribute_again();
+        if T::IS_COMPLEX {
+            return one_by_one(self, queue, x, y);
+        }
         apply_interleaved(queue, (self.rows(), self.columns()), x, y, |width, x| {
-            let mut y = queue.zeros(self.rows() * width)?;
+            let mut y = queue.zeros::<T>(self.rows() * width)?;
             self.view().multiply_from(0, width, (1.0, x.view()), &[], y.view_mut()).map(|()| y)
         })
+    }
+
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, mut y: VectorMut<'_, T>) -> Result<()> {
+        let _attributed = Site::attribute_again();
+        self.view().multiply_from(0, 2, (1.0, x), &[], y.on_mut(queue))
     }
 
     #[track_caller]
@@ -169,7 +194,7 @@ impl<T: Element> Operator<T> for DeviceCsr<T> {
 
 macro_rules! through {
     ($($pointer:ty),*) => {$(
-        impl<T: Element, O: Operator<T> + ?Sized> Operator<T> for $pointer {
+        impl<T: Number, O: Operator<T> + ?Sized> Operator<T> for $pointer {
             fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
                 (**self).apply(queue, x, y)
             }
@@ -180,6 +205,10 @@ macro_rules! through {
 
             fn apply_columns(&self, queue: &Queue, x: Columns<'_, T>, y: &mut MultiVector<T>) -> Result<()> {
                 (**self).apply_columns(queue, x, y)
+            }
+
+            fn apply_to_parts(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
+                (**self).apply_to_parts(queue, x, y)
             }
 
             fn apply_transposed(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
@@ -196,7 +225,7 @@ macro_rules! through {
 through!(&O, Box<O>, Arc<O>);
 
 /// `y = operator x`, on `y`'s queue. The operator's own lines show in the ledger.
-pub(crate) fn apply<T: Element>(
+pub(crate) fn apply<T: Number>(
     operator: &dyn Operator<T>,
     x: &VectorBase<T, impl Readable>,
     y: &mut VectorBase<T, impl Writable>,
@@ -207,7 +236,7 @@ pub(crate) fn apply<T: Element>(
 }
 
 /// The same for each column. A single one goes to [`Operator::apply`].
-pub(crate) fn apply_columns<T: Element>(
+pub(crate) fn apply_columns<T: Number>(
     operator: &dyn Operator<T>,
     queue: &Queue,
     x: Columns<'_, T>,
@@ -221,7 +250,7 @@ pub(crate) fn apply_columns<T: Element>(
 }
 
 /// The same for vectors that lie apart. Several are copied together, and their results back.
-pub(crate) fn apply_each<T: Element>(
+pub(crate) fn apply_each<T: Number>(
     operator: &dyn Operator<T>,
     x: &[VectorRef<'_, T>],
     y: &mut [VectorMut<'_, T>],
@@ -242,7 +271,7 @@ pub(crate) fn apply_each<T: Element>(
 pub(crate) struct Columnwise<F>(F);
 
 impl<F> Columnwise<F> {
-    pub fn new<T: Element>(apply: F) -> Self
+    pub fn new<T: Number>(apply: F) -> Self
     where
         F: Fn(&Queue, Columns<'_, T>, &mut [VectorMut<'_, T>]) -> Result<()>,
     {
@@ -250,7 +279,7 @@ impl<F> Columnwise<F> {
     }
 }
 
-impl<T: Element, F: Fn(&Queue, Columns<'_, T>, &mut [VectorMut<'_, T>]) -> Result<()>> Operator<T> for Columnwise<F> {
+impl<T: Number, F: Fn(&Queue, Columns<'_, T>, &mut [VectorMut<'_, T>]) -> Result<()>> Operator<T> for Columnwise<F> {
     fn apply(&self, queue: &Queue, x: VectorRef<'_, T>, y: VectorMut<'_, T>) -> Result<()> {
         (self.0)(queue, Columns::single(&x), &mut [y])
     }
@@ -261,9 +290,9 @@ impl<T: Element, F: Fn(&Queue, Columns<'_, T>, &mut [VectorMut<'_, T>]) -> Resul
     }
 }
 
-/// Reads a scalar that a solver or preconditioner needs on the host, as `f64`. A strict scope allows that wait.
+/// Reads the real part of a scalar that a solver or preconditioner needs on the host, as `f64`. A strict scope allows that wait.
 #[track_caller]
-pub(crate) fn read<T: Element>(scalar: &Scalar<T>) -> Result<f64> {
+pub(crate) fn read<T: Number>(scalar: &Scalar<T>) -> Result<f64> {
     let _attributed = Site::caller().attribute();
-    ledger::expected(|| scalar.cast::<f64>().get())
+    ledger::expected(|| scalar.real_as::<f64>().get())
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Jacobi, lanczos::largest_eigenvalue};
 use crate::{
-    Columns, Element, Error, MultiVector, Queue, Result, VectorMut, VectorRef,
+    Columns, Error, MultiVector, Number, Queue, Result, VectorMut, VectorRef,
     operator::{Operator, apply_columns},
     site::Site,
 };
@@ -17,14 +17,14 @@ const HIGHEST_DEGREE: usize = 100;
 
 /// A fixed number of Chebyshev steps on `D⁻¹ A`, where `D` is the diagonal. For matrices whose eigenvalues,
 /// so scaled, are real and positive.
-pub struct Chebyshev<T: Element, A> {
+pub struct Chebyshev<T: Number, A> {
     a: A,
     jacobi: Jacobi<T>,
     degree: usize,
     bounds: (f64, f64),
 }
 
-impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
+impl<T: Number, A: Operator<T>> Chebyshev<T, A> {
     /// Three steps, for a symmetric matrix, whose largest eigenvalue is estimated by the Lanczos method.
     #[track_caller]
     pub fn new(a: A, jacobi: Jacobi<T>) -> Result<Self> {
@@ -68,15 +68,15 @@ impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
             for j in 0..b.count() {
                 let (b, x, before) = (b.column(j)?, x.column(j)?, before.map(|before| before.column(j)).transpose()?);
                 next.column_mut(j)?.update(|product| {
-                    let moved = &x * T::narrow(1.0 + keep) + &self.jacobi.inverse * (&b - product) * T::narrow(gain);
-                    before.iter().fold(moved, |moved, before| moved - before * T::narrow(keep))
+                    let moved = &x * T::of_real(1.0 + keep) + &self.jacobi.inverse * (&b - product) * T::of_real(gain);
+                    before.iter().fold(moved, |moved, before| moved - before * T::of_real(keep))
                 })?;
             }
             Ok::<_, Error>(next)
         };
         let mut x = MultiVector::like(b, b.count(), queue)?;
         for j in 0..b.count() {
-            x.column_mut(j)?.assign(&self.jacobi.inverse * &b.column(j)? * T::narrow(1.0 / centre))?;
+            x.column_mut(j)?.assign(&self.jacobi.inverse * &b.column(j)? * T::of_real(1.0 / centre))?;
         }
         let mut before = None;
         let mut rho = radius / centre;
@@ -89,7 +89,7 @@ impl<T: Element, A: Operator<T>> Chebyshev<T, A> {
     }
 }
 
-impl<T: Element, A: Operator<T>> Operator<T> for Chebyshev<T, A> {
+impl<T: Number, A: Operator<T>> Operator<T> for Chebyshev<T, A> {
     #[track_caller]
     fn apply(&self, queue: &Queue, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<()> {
         let _attributed = Site::attribute_again();
@@ -107,7 +107,7 @@ impl<T: Element, A: Operator<T>> Operator<T> for Chebyshev<T, A> {
     }
 }
 
-impl<T: Element, A> fmt::Debug for Chebyshev<T, A> {
+impl<T: Number, A> fmt::Debug for Chebyshev<T, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chebyshev").field("degree", &self.degree).field("bounds", &self.bounds).finish_non_exhaustive()
     }

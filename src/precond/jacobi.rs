@@ -1,19 +1,20 @@
 //! The diagonal preconditioner.
 
 use crate::{
-    Element, Error, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef,
-    ir::Fold,
+    Error, Number, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef,
+    element::Wide,
+    ir::{Arith, Fold},
     operator::{Operator, read},
     site::Site,
 };
 
 /// Divides by a matrix's diagonal.
 #[derive(Debug)]
-pub struct Jacobi<T: Element> {
+pub struct Jacobi<T: Number> {
     pub(super) inverse: Vector<T>,
 }
 
-impl<T: Element> Jacobi<T> {
+impl<T: Number> Jacobi<T> {
     /// From the diagonal, such as [`SparseMatrix::diagonal`](crate::SparseMatrix::diagonal). An entry that is
     /// zero or no finite number is an error that names its row.
     #[track_caller]
@@ -23,21 +24,25 @@ impl<T: Element> Jacobi<T> {
         let largest = diagonal.queue().record(|| {
             inverse.copy_from(diagonal)?;
             inverse.reciprocal()?;
-            inverse.expr().abs().max(diagonal.expr().abs()).greatest()
+            inverse.expr().abs().apply(Arith::Max, [diagonal.expr().abs()]).extreme(Fold::Max)
         })?;
         if read(&largest)? < f64::INFINITY {
             return Ok(Self { inverse });
         }
-        let unusable = |entry: &T| !entry.widen().is_finite() || !T::narrow(1.0 / entry.widen()).widen().is_finite();
+        let is_finite = |number: T| T::of_real(number.widen().abs()).widen().is_finite();
+        let unusable =
+            |entry: &T| !is_finite(*entry) || !is_finite(T::narrow(T::Wide::of_real(1.0).over(entry.widen())));
         let entries = diagonal.to_vec()?;
         let own =
             entries.iter().position(unusable).map(|index| (diagonal.first_index() + index as u64, entries[index]));
         // All ranks name the first such row of any.
         let layout = diagonal.parts().layout;
         let row = layout.fold_numbers(Fold::Min, &[own.map_or(f64::INFINITY, |(row, _)| row as f64)])?[0] as u64;
-        let entry = own.filter(|own| own.0 == row).map_or(0.0, |(_, entry)| entry.widen());
-        let fault = match T::narrow(layout.fold_numbers(Fold::Sum, &[entry])?[0]) {
+        let entry = own.filter(|own| own.0 == row).map_or([0.0; 2], |(_, entry)| entry.f64_parts());
+        let parts = layout.fold_numbers(Fold::Sum, &entry)?;
+        let fault = match T::from_f64_parts(parts[0], parts[1]) {
             entry if entry == T::default() => "a zero diagonal entry".into(),
+            entry if T::IS_COMPLEX => format!("the diagonal entry {entry}"),
             entry => format!("the diagonal entry {entry:?}"),
         };
         Err(Error::invalid(format!("Jacobi cannot divide by {fault} in row {} (index {row})", row + 1)))
@@ -52,7 +57,7 @@ impl<T: Element> Jacobi<T> {
     }
 }
 
-impl<T: Element> Operator<T> for Jacobi<T> {
+impl<T: Number> Operator<T> for Jacobi<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.inverse.len(), self.inverse.len()))
     }

@@ -3,7 +3,7 @@
 
 use super::Jacobi;
 use crate::{
-    Element, Result, Scalar, ledger,
+    Number, Result, Scalar, ledger,
     operator::{Operator, apply, probe::fill_with_noise},
     site::Site,
 };
@@ -12,16 +12,16 @@ const STEPS: usize = 20;
 
 /// The largest eigenvalue of `D⁻¹ A` in size, from below. It is NaN if the matrix gives one.
 #[track_caller]
-pub(super) fn largest_eigenvalue<T: Element>(a: &dyn Operator<T>, jacobi: &Jacobi<T>) -> Result<f64> {
+pub(super) fn largest_eigenvalue<T: Number>(a: &dyn Operator<T>, jacobi: &Jacobi<T>) -> Result<f64> {
     let _attributed = Site::caller().attribute();
     let inverse = &jacobi.inverse;
     let queue = jacobi.inverse.queue();
-    let one = T::narrow(1.0);
+    let one = T::of_real(1.0);
     let work = || inverse.zeros_like::<T>();
     let (mut before, mut v, mut next, mut scaled) = (work()?, work()?, work()?, work()?);
     fill_with_noise(&mut next)?;
     // The steps are on |D|^-½ A |D|^-½, which is symmetric. Its tridiagonal form stays on the device until the end.
-    let mut beta = next.norm()?.cast::<T>();
+    let mut beta = next.norm()?.real_as::<T>();
     let mut tridiagonal = queue.zeros::<f64>(2 * STEPS)?;
     let root = || inverse.expr().abs().sqrt();
     for step in 0..STEPS {
@@ -32,12 +32,12 @@ pub(super) fn largest_eigenvalue<T: Element>(a: &dyn Operator<T>, jacobi: &Jacob
             scaled.assign(root() * &v)?;
             apply(a, &scaled, &mut next)?;
             next.update(|next| next * root() - &before * &beta)?;
-            let alpha = v.dot(&next)?;
+            let alpha = v.real_dot(&next)?;
             next.axpy(-&alpha, &v)?;
-            Ok((alpha, next.norm()?.cast()))
+            Ok((alpha, next.norm()?.real_as()))
         })?;
         for (at, entry) in (2 * step..).zip([&alpha, &beta]) {
-            tridiagonal.range_mut(at..=at)?.fill(entry.cast::<f64>())?;
+            tridiagonal.range_mut(at..=at)?.fill(entry.real_as::<f64>())?;
         }
     }
     Ok(spectral_radius(ledger::expected(|| tridiagonal.to_vec())?.as_chunks().0))

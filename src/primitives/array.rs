@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Items, kernels};
 use crate::{
-    Context, Element, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable, host::zeros, ledger,
+    Context, Number, Queue, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable, host::zeros, ledger,
     runtime::Buffer, site::Site,
 };
 
@@ -133,13 +133,13 @@ pub(crate) trait Output<E, S> {
     fn output_view(&mut self) -> VectorMut<'_, S>;
 }
 
-impl<T: Element, S: Readable> Input<T, T> for VectorBase<T, S> {
+impl<T: Number, S: Readable> Input<T, T> for VectorBase<T, S> {
     fn input_view(&self) -> VectorRef<'_, T> {
         self.view()
     }
 }
 
-impl<T: Element, S: Writable> Output<T, T> for VectorBase<T, S> {
+impl<T: Number, S: Writable> Output<T, T> for VectorBase<T, S> {
     fn output_view(&mut self) -> VectorMut<'_, T> {
         self.view_mut()
     }

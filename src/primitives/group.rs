@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Span;
+use crate::element::Wide;
 
 /// The threads that share an item, such as a row. All run the whole kernel, and share out only the spans that it
 /// hands to these methods. They must all reach each sum, and all get its result.
@@ -41,19 +42,19 @@ pub(crate) trait Group: Copy {
 
     /// A term may be taken more than once.
     #[inline(always)]
-    fn sum(self, span: Span, term: impl Fn(usize) -> f64) -> f64 {
-        self.sum_arrays(span, [0.0], 1, |k, sum| sum[0] += term(k))[0]
+    fn sum<W: Wide>(self, span: Span, term: impl Fn(usize) -> W) -> W {
+        self.sum_arrays(span, [W::default()], 1, |k, sum| sum[0] += term(k))[0]
     }
 
     /// Lets `add` add the terms for each place to the first `len` of `zeros`.
     #[inline(always)]
-    fn sum_arrays<const N: usize>(
+    fn sum_arrays<W: Wide, const N: usize>(
         self,
         span: Span,
-        mut zeros: [f64; N],
+        mut zeros: [W; N],
         len: usize,
-        add: impl Fn(usize, &mut [f64; N]),
-    ) -> [f64; N] {
+        add: impl Fn(usize, &mut [W; N]),
+    ) -> [W; N] {
         if self.lanes() > 1 {
             return tree(span, 0..self.lanes(), self.lanes(), len, &add);
         }
@@ -65,14 +66,14 @@ pub(crate) trait Group: Copy {
 }
 
 /// The sums of some of a GPU's `step` threads, with the roundings that they have there.
-fn tree<const N: usize>(
+fn tree<W: Wide, const N: usize>(
     span: Span,
     lanes: Range<usize>,
     step: usize,
     len: usize,
-    add: &dyn Fn(usize, &mut [f64; N]),
-) -> [f64; N] {
-    let mut sums = [0.0; N];
+    add: &dyn Fn(usize, &mut [W; N]),
+) -> [W; N] {
+    let mut sums = [W::default(); N];
     if lanes.len() == 1 {
         (span.start + lanes.start..span.end).step_by(step).for_each(|k| add(k, &mut sums));
     } else {

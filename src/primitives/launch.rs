@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Queue, Result,
-    backend::gpu::kernels::GROUPS,
+    backend::gpu::kernels::{COMPLEX, GROUPS},
     element::Dtype,
     host::Threads,
     kernel::{Grid, Kernel, Parameter},
@@ -22,18 +22,22 @@ pub(crate) struct KernelText {
     /// The names of its type parameters, and of its sizes.
     pub types: &'static [&'static str],
     pub sizes: &'static [&'static str],
+    /// It takes no complex types.
+    #[cfg(test)]
+    pub is_real: bool,
 }
 
 impl KernelText {
     pub fn source_for(&self, types: &[Dtype], sizes: &[usize]) -> String {
         let mut text = format!("#define AV_NAME {}\n", self.name);
         for (name, ty) in self.types.iter().zip(types) {
-            _ = writeln!(text, "#define AV_TYPE_{name} {}", if *ty == Dtype::F32 { "float" } else { "double" });
+            _ = writeln!(text, "#define AV_TYPE_{name} {}", ty.in_source());
         }
         for (name, size) in self.sizes.iter().zip(sizes) {
             _ = writeln!(text, "#define AV_SIZE_{name} {size}");
         }
-        text + GROUPS + self.source.unwrap_or_default()
+        let complex = if types.iter().any(|ty| ty.is_complex()) { COMPLEX } else { "" };
+        text + GROUPS + complex + self.source.unwrap_or_default()
     }
 }
 
@@ -50,7 +54,7 @@ pub(crate) fn compile<S: Parameter>(
     sizes: &[usize],
     on_host: OnHost<S>,
 ) -> Result<Compiled> {
-    let key = (text.name, types.iter().map(|ty| ty.size()).chain(sizes.iter().copied()).collect());
+    let key = (text.name, types.iter().map(|ty| *ty as usize).chain(sizes.iter().copied()).collect());
     queue.shared().kernels.typed(key, || {
         let threads = queue.device().threads.clone();
         let builder = Kernel::<(Words, S)>::builder(text.name, &text.source_for(types, sizes));

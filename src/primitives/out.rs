@@ -6,9 +6,9 @@ use std::{
     sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast};
 
-/// An array of which a kernel sets every entry before it reads it. `T` has 4 or 8 bytes.
+/// An array of which a kernel sets every entry before it reads it. `T` is one or two words of 4 or 8 bytes.
 ///
 /// Relaxed atomic loads and stores are plain ones to the processor, and let threads share it without `unsafe`.
 #[derive(Clone, Copy)]
@@ -27,12 +27,12 @@ pub(crate) type Update<'a, T> = &'a mut [T];
 impl<'a, T: Pod> Out<'a, T> {
     pub fn new(entries: &'a mut [T]) -> Self {
         let mut out = Self { narrow: &[], wide: &[], entry: PhantomData };
-        assert!(entries.as_ptr().addr().is_multiple_of(size_of::<T>()));
-        // SAFETY: the atomics have the size of `T` and are aligned, any bits are a `T`, and the borrow is exclusive.
+        let words = size_of_val(entries) / align_of::<T>();
+        // SAFETY: the atomics have the size and the alignment of a word, any bits are a `T`, and the borrow is exclusive.
         unsafe {
-            match size_of::<T>() {
-                4 => out.narrow = slice::from_raw_parts(entries.as_mut_ptr().cast(), entries.len()),
-                8 => out.wide = slice::from_raw_parts(entries.as_mut_ptr().cast(), entries.len()),
+            match align_of::<T>() {
+                4 => out.narrow = slice::from_raw_parts(entries.as_mut_ptr().cast(), words),
+                8 => out.wide = slice::from_raw_parts(entries.as_mut_ptr().cast(), words),
                 _ => {}
             }
         }
@@ -41,17 +41,21 @@ impl<'a, T: Pod> Out<'a, T> {
 
     #[inline(always)]
     pub fn get(self, at: usize) -> T {
-        match size_of::<T>() {
-            4 => bytemuck::cast(self.narrow[at].load(Relaxed)),
-            _ => bytemuck::cast(self.wide[at].load(Relaxed)),
+        match (align_of::<T>(), size_of::<T>()) {
+            (4, 4) => cast(self.narrow[at].load(Relaxed)),
+            (4, _) => cast([self.narrow[2 * at].load(Relaxed), self.narrow[2 * at + 1].load(Relaxed)]),
+            (_, 8) => cast(self.wide[at].load(Relaxed)),
+            _ => cast([self.wide[2 * at].load(Relaxed), self.wide[2 * at + 1].load(Relaxed)]),
         }
     }
 
     #[inline(always)]
     pub fn set(self, at: usize, value: T) {
-        match size_of::<T>() {
-            4 => self.narrow[at].store(bytemuck::cast(value), Relaxed),
-            _ => self.wide[at].store(bytemuck::cast(value), Relaxed),
+        match (align_of::<T>(), size_of::<T>()) {
+            (4, 4) => self.narrow[at].store(cast(value), Relaxed),
+            (4, _) => (0..2).for_each(|k| self.narrow[2 * at + k].store(cast::<T, [u32; 2]>(value)[k], Relaxed)),
+            (_, 8) => self.wide[at].store(cast(value), Relaxed),
+            _ => (0..2).for_each(|k| self.wide[2 * at + k].store(cast::<T, [u64; 2]>(value)[k], Relaxed)),
         }
     }
 }

@@ -154,14 +154,15 @@ impl Buffer {
     pub fn adopt<T: Pod + Send>(device: &Arc<Device>, mut values: Vec<T>) -> Result<Self> {
         let at = values.as_mut_ptr() as Address;
         let bytes = size_of_val(&*values);
-        Ok(Self(Arc::new(Storage::foreign(device, Side::Host, at, bytes, Backing::Heap(Box::new(values)))?)))
+        let backing = Backing::Heap(Box::new(values));
+        Ok(Self(Arc::new(Storage::foreign(device, Side::Host, at, [bytes, size_of::<T>()], backing)?)))
     }
 
     /// # Safety
     /// The memory is valid on that side, and nothing else uses it until [`Buffer::give_back`] or the drop.
     /// It is written only through [`Buffer::view_mut`].
-    pub unsafe fn lent(device: &Arc<Device>, side: Side, at: Address, bytes: usize) -> Result<Self> {
-        Ok(Self(Arc::new(Storage::foreign(device, side, at, bytes, Backing::Lent)?)))
+    pub unsafe fn lent(device: &Arc<Device>, side: Side, at: Address, len: usize, entry: usize) -> Result<Self> {
+        Ok(Self(Arc::new(Storage::foreign(device, side, at, [len * entry, entry], Backing::Lent)?)))
     }
 
     #[inline]

@@ -14,18 +14,25 @@ use crate::{
 };
 
 impl Storage {
-    /// Uses a caller's memory for `side`, and for the other side too if that can reach it.
+    /// Uses a caller's memory for `side`, and for the other side too if that can reach it. A GPU loads a whole
+    /// complex number at once, so it needs an address that is a multiple of the `entry`'s size.
     pub(super) fn foreign(
         device: &Arc<Device>,
         side: Side,
         at: Address,
-        bytes: usize,
+        [bytes, entry]: [usize; 2],
         backing: Backing,
     ) -> Result<Self> {
+        let is_aligned = bytes == 0 || at.is_multiple_of(entry);
+        if side == Side::Device && !is_aligned && device.accelerator().is_some() {
+            return Err(Error::invalid(format!(
+                "device memory must be aligned to its entries' {entry} bytes, and {at:#x} is not"
+            )));
+        }
         let aliased = device.accelerator().is_none_or(|gpu| {
             let traits = &gpu.backend.facts().memory;
             let reaches = if side == Side::Host { traits.device_reaches_pageable } else { traits.host_reaches_device };
-            device.placement == Placement::Aliased && reaches
+            device.placement == Placement::Aliased && reaches && is_aligned
         });
         if let Some(gpu) = device.accelerator().filter(|_| bytes > 0) {
             if side == Side::Device {

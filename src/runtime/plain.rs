@@ -24,7 +24,7 @@ pub(crate) enum Plain {
 impl Plain {
     pub fn kernel(self) -> Arc<Kernel> {
         let (name, words, value) = match self {
-            Self::Zero => ("zero", 2, Node::Scalar(0)),
+            Self::Zero => ("zero", 2, Node::Scalar([0; 2])),
             Self::Copy => ("transfer", 3, Node::Load { at: 2, ty: Dtype::F32 }),
         };
         let stores = vec![Store { at: 1, ty: Dtype::F32, value: 0 }];

@@ -7,6 +7,7 @@
 //! # Ok::<(), ambivec::Error>(())
 //! ```
 
+mod complex;
 mod memory;
 mod operations;
 pub(crate) mod programs;
@@ -16,7 +17,7 @@ mod waits;
 
 use std::time::Instant;
 
-use crate::{Context, Element, Error, ErrorKind, Result};
+use crate::{Complex, Context, Error, ErrorKind, Number, Result};
 
 /// How a check went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,19 +61,35 @@ const CHECKS: &[(&str, Runner)] = &[
     ("reductions, f64", operations::reductions::<f64>),
     ("reductions, f32", operations::reductions::<f32>),
     ("NaN, zero coefficients and extreme norms", operations::special_values),
-    ("gather, scatter and multi-vectors", operations::indexed),
-    ("sparse products", operations::products),
+    ("gather, scatter and multi-vectors", operations::indexed::<f64>),
+    ("sparse products", operations::products::<f64>),
+    ("element-wise operations, complex f64", complex::elementwise::<Complex<f64>>),
+    ("element-wise operations, complex f32", complex::elementwise::<Complex<f32>>),
+    ("reductions, complex f64", complex::reductions::<Complex<f64>>),
+    ("reductions, complex f32", complex::reductions::<Complex<f32>>),
+    ("extreme complex numbers, f64", complex::extremes::<Complex<f64>>),
+    ("extreme complex numbers, f32", complex::extremes::<Complex<f32>>),
+    ("gather, scatter and multi-vectors, complex f64", operations::indexed::<Complex<f64>>),
+    ("gather, scatter and multi-vectors, complex f32", operations::indexed::<Complex<f32>>),
+    ("sparse products, complex f64", operations::products::<Complex<f64>>),
+    ("sparse products, complex f32", operations::products::<Complex<f32>>),
     ("views of ranges", memory::ranges),
     ("adopted and borrowed memory", memory::callers_memory),
     ("vectors on other threads", memory::threads),
     ("chained operations cost nothing", waits::chain),
     ("allocations and copies of the placement", waits::placement),
     ("a read waits for its own data alone", waits::own_data),
-    ("random programs", programs::one_by_one),
-    ("random recordings and loops", programs::recorded),
+    ("random programs", programs::one_by_one::<f64>),
+    ("random programs, complex f64", programs::one_by_one::<Complex<f64>>),
+    ("random programs, complex f32", programs::one_by_one::<Complex<f32>>),
+    ("random recordings and loops", programs::recorded::<f64>),
+    ("random recordings and loops, complex f64", programs::recorded::<Complex<f64>>),
+    ("random recordings and loops, complex f32", programs::recorded::<Complex<f32>>),
     ("merging and replay", recording::merging),
     ("reproducible sums", recording::reproducible_sums),
     ("solvers", solvers::all_methods),
+    ("solvers, complex f64", complex::solvers::<Complex<f64>>),
+    ("solvers, complex f32", complex::solvers::<Complex<f32>>),
     ("multigrid", solvers::multigrid),
     ("CG waits seldom and stops on time", solvers::cg_waits),
 ];
@@ -104,9 +121,10 @@ fn expect_equal<V: PartialEq + std::fmt::Debug>(what: &str, found: V, wanted: V)
 }
 
 /// Equal entries, where NaN equals NaN.
-fn expect_entries<T: Element>(what: &str, found: &[T], wanted: &[T]) -> Result<()> {
+fn expect_entries<T: Number>(what: &str, found: &[T], wanted: &[T]) -> Result<()> {
     expect_equal(what, found.len(), wanted.len())?;
-    let differs = |(a, b): (&T, &T)| a != b && !(a.widen().is_nan() && b.widen().is_nan());
+    let is_nan = |number: &T| number.f64_parts().iter().any(|part| part.is_nan());
+    let differs = |(a, b): (&T, &T)| a != b && !(is_nan(a) && is_nan(b));
     let Some(index) = found.iter().zip(wanted).position(differs) else { return Ok(()) };
     ensure(false, || format!("{what}: entry {index} of {} is {}, not {}", found.len(), found[index], wanted[index]))
 }

@@ -3,14 +3,28 @@
 use fastrand::Rng;
 
 use super::{Finding, ensure, expect_entries, expect_equal, expect_near};
-use crate::{Context, Element, IndexSet, MultiVector, Result, Scalar, SparseMatrix, Vector};
+use crate::{
+    Context, Element, IndexSet, MultiVector, Number, Result, Scalar, SparseMatrix, Vector,
+    element::{Wide, is_single},
+};
 
 /// Around the edges of a wavefront, a block and a tile, and enough for many blocks.
-const LENGTHS: [usize; 6] = [0, 1, 33, 1023, 2049, 20_011];
+pub(super) const LENGTHS: [usize; 6] = [0, 1, 33, 1023, 2049, 20_011];
 
 /// Multiples of 1/8 and never zero: products are exact in either type.
-fn eighths<T: Element>(rng: &mut Rng, len: usize) -> Vec<T> {
-    (0..len).map(|_| T::narrow(f64::from(rng.i32(1..40) * [-1, 1][rng.usize(..2)]) / 8.0)).collect()
+pub(super) fn eighths<T: Number>(rng: &mut Rng, len: usize) -> Vec<T> {
+    let mut part = || f64::from(rng.i32(1..40) * [-1, 1][rng.usize(..2)]) / 8.0;
+    (0..len).map(|_| T::from_f64_parts(part(), part())).collect()
+}
+
+/// Numbers whose long sums of products are exact too.
+fn summable<T: Number>(rng: &mut Rng, len: usize) -> Vec<T::Wide> {
+    let mut part = || f64::from(rng.i32(-2..=2));
+    if is_single::<T>() { (0..len).map(|_| Wide::compose(part(), part())).collect() } else { eighths(rng, len) }
+}
+
+fn narrowed<T: Number>(numbers: impl IntoIterator<Item = T::Wide>) -> Vec<T> {
+    numbers.into_iter().map(T::narrow).collect()
 }
 
 /// A scalar that is on the device.
@@ -140,43 +154,46 @@ pub(super) fn special_values(context: &Context, _: u64) -> Result<Finding> {
     Ok(Finding::Passed)
 }
 
-pub(super) fn indexed(context: &Context, _: u64) -> Result<Finding> {
+pub(super) fn indexed<T: Number>(context: &Context, _: u64) -> Result<Finding> {
     let mut rng = Rng::with_seed(3);
+    let upload = |numbers: &[T::Wide]| context.vector_from(&narrowed::<T>(numbers.iter().copied()));
     for (bound, len) in [(1, 0), (7, 500), (3000, 2000)] {
         let positions: Vec<usize> = (0..len).map(|_| rng.usize(..bound)).collect();
         let set = IndexSet::new(context, &positions, bound)?;
-        let (mut whole, listed) = (eighths::<f64>(&mut rng, bound), eighths::<f64>(&mut rng, len));
-        let (mut on_whole, on_listed) = (context.vector_from(&whole)?, context.vector_from(&listed)?);
+        let (mut whole, listed) = (summable::<T>(&mut rng, bound), summable::<T>(&mut rng, len));
+        let (mut on_whole, on_listed) = (upload(&whole)?, upload(&listed)?);
         on_whole.scatter_add(&on_listed, &set)?;
-        positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] += value);
+        positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] += *value);
         let mut gathered = on_listed.zeros_like()?;
         gathered.gather(&on_whole, &set)?;
-        let wanted: Vec<f64> = positions.iter().map(|&at| whole[at]).collect();
+        let wanted = narrowed(positions.iter().map(|&at| whole[at]));
         expect_entries("scatter_add, gather", gathered.host()?, &wanted)?;
         on_whole.scatter(&on_listed, &set)?;
         positions.iter().zip(&listed).for_each(|(&position, value)| whole[position] = *value);
-        expect_entries("scatter", on_whole.host()?, &whole)?;
+        expect_entries("scatter", on_whole.host()?, &narrowed(whole))?;
     }
     for (rows, count) in [(0, 2), (5, 0), (1500, 3), (700, 70)] {
-        let columns: Vec<Vec<f64>> = (0..count).map(|_| eighths(&mut rng, rows)).collect();
-        let x = eighths::<f64>(&mut rng, rows);
-        let mut basis = MultiVector::zeros(context, rows, count)?;
+        let columns: Vec<_> = (0..count).map(|_| summable::<T>(&mut rng, rows)).collect();
+        let x = summable::<T>(&mut rng, rows);
+        let mut basis = MultiVector::<T>::zeros(context, rows, count)?;
         for (column, values) in basis.columns_mut()?.iter_mut().zip(&columns) {
-            column.copy_from_slice(values)?;
+            column.copy_from_slice(&narrowed(values.iter().copied()))?;
         }
-        let mut on_x = context.vector_from(&x)?;
-        let mut on_h = context.zeros::<f64>(count)?;
+        let mut on_x = upload(&x)?;
+        let mut on_h = context.zeros::<T>(count)?;
         basis.columns(..)?.project(&on_x, &mut on_h)?;
-        basis.columns(..)?.combine(-1.0, &on_h, 2.0, &mut on_x)?;
-        let h: Vec<f64> = columns.iter().map(|column| column.iter().zip(&x).map(|(a, b)| a * b).sum()).collect();
-        expect_entries("project", on_h.host()?, &h)?;
-        let combined = |i: usize| 2.0 * x[i] - columns.iter().zip(&h).map(|(column, h)| column[i] * h).sum::<f64>();
-        expect_entries("combine", on_x.host()?, &(0..rows).map(combined).collect::<Vec<_>>())?;
+        basis.columns(..)?.combine(T::of_real(-1.0), &on_h, T::of_real(2.0), &mut on_x)?;
+        let dot =
+            |column: &Vec<T::Wide>| column.iter().zip(&x).fold(T::Wide::default(), |sum, (a, b)| sum + a.conj() * *b);
+        let h: Vec<_> = columns.iter().map(dot).collect();
+        expect_entries("project", on_h.host()?, &narrowed(h.clone()))?;
+        let combined = |i: usize| columns.iter().zip(&h).fold(x[i] * 2.0, |sum, (column, h)| sum - column[i] * *h);
+        expect_entries("combine", on_x.host()?, &narrowed((0..rows).map(combined)))?;
     }
     Ok(Finding::Passed)
 }
 
-pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
+pub(super) fn products<T: Number>(context: &Context, _: u64) -> Result<Finding> {
     type Pattern = fn(&mut Rng, usize, usize) -> Vec<usize>;
     let banded: Pattern = |_, row, width| {
         [40, 17, 1, 0]
@@ -200,24 +217,31 @@ pub(super) fn products(context: &Context, _: u64) -> Result<Finding> {
         let mut triplets = Vec::new();
         for row in 0..rows {
             let columns = pattern(&mut rng, row, width);
-            let values = eighths::<f64>(&mut rng, columns.len());
+            let values = summable::<T>(&mut rng, columns.len());
             triplets.extend(columns.into_iter().zip(values).map(|(column, value)| (row, column, value)));
         }
         if name == "symmetric" {
-            triplets.iter_mut().for_each(|(row, column, value)| *value = (*row * *column % 23) as f64);
+            triplets.iter_mut().for_each(|(row, column, value)| {
+                *value = Wide::compose((*row * *column % 23) as f64, ((*row + *column) % 5) as f64)
+            });
         }
-        let mut x = eighths::<f64>(&mut rng, width);
-        let mut wanted = vec![0.0; rows];
+        let mut x = summable::<T>(&mut rng, width);
+        let mut wanted = vec![T::Wide::default(); rows];
         // A NaN in one entry of x must reach only the rows that have an entry in its column.
-        x.iter_mut().skip(5).take(1).for_each(|entry| *entry = f64::NAN);
+        x.iter_mut().skip(5).take(1).for_each(|entry| *entry = T::Wide::of_real(f64::NAN));
         triplets.iter().for_each(|&(row, column, value)| wanted[row] += value * x[column]);
-        let matrix = SparseMatrix::from_triplets(context, rows, width, triplets)?;
-        let on_x = context.vector_from(&x)?;
-        let mut on_y = context.zeros::<f64>(rows)?;
+        let matrix = SparseMatrix::from_triplets(
+            context,
+            rows,
+            width,
+            triplets.into_iter().map(|(row, column, value)| (row, column, T::narrow(value))),
+        )?;
+        let on_x = context.vector_from(&narrowed::<T>(x))?;
+        let mut on_y = context.zeros::<T>(rows)?;
         matrix.multiply(&on_x, &mut on_y)?;
-        expect_entries(name, on_y.host()?, &wanted)?;
-        matrix.multiply_add(3.0, &on_x, -1.0, &mut on_y)?;
-        expect_entries(name, on_y.host()?, &wanted.iter().map(|y| 2.0 * y).collect::<Vec<_>>())?;
+        expect_entries(name, on_y.host()?, &narrowed(wanted.clone()))?;
+        matrix.multiply_add(T::of_real(3.0), &on_x, T::of_real(-1.0), &mut on_y)?;
+        expect_entries(name, on_y.host()?, &narrowed(wanted.iter().map(|y| *y * 2.0)))?;
         let refused = matrix.multiply(&on_y, &mut on_x.zeros_like()?).is_err();
         ensure(refused || rows == width, || "a wrong size was taken".into())?;
     }

@@ -4,10 +4,10 @@ use std::fmt;
 
 use super::{
     BlockForm, BlockPreconditioner, Choice, Diagnosis, Direct, Ilu, Multigrid, MultigridBuilder, Operator,
-    PreconditionerKind, Report, Solver,
+    PreconditionerKind, Report, Solver, complexified,
 };
 use crate::{
-    DeviceMatrix, Element, ErrorKind, Readable, Result, Vector, VectorBase, Writable, element::is_single, site::Site,
+    DeviceMatrix, ErrorKind, Number, Readable, Result, Vector, VectorBase, Writable, element::is_single, site::Site,
 };
 
 type Preconditioner<T> = Option<Box<dyn Operator<T>>>;
@@ -27,7 +27,7 @@ type Preconditioner<T> = Option<Box<dyn Operator<T>>>;
 /// # Ok(()) }
 /// ```
 #[must_use]
-pub struct Auto<'a, T: Element, M> {
+pub struct Auto<'a, T: Number, M> {
     matrix: &'a M,
     diagnosis: Diagnosis,
     multigrid: MultigridBuilder<'a, T>,
@@ -39,7 +39,7 @@ pub struct Auto<'a, T: Element, M> {
     attempts: Vec<(Choice, Result<Report>)>,
 }
 
-impl<'a, T: Element, M: DeviceMatrix<T> + Operator<T>> Auto<'a, T, M> {
+impl<'a, T: Number, M: DeviceMatrix<T> + Operator<T>> Auto<'a, T, M> {
     /// Looks at the matrix. For a distributed one, this and each solve are collective.
     #[track_caller]
     pub fn new(matrix: &'a M) -> Result<Self> {
@@ -123,7 +123,10 @@ impl<'a, T: Element, M: DeviceMatrix<T> + Operator<T>> Auto<'a, T, M> {
             PreconditionerKind::Ilu => Box::new(Ilu::new(self.matrix, 1)?),
             PreconditionerKind::SaddlePoint => {
                 let fields = self.diagnosis.fields.as_ref().expect("it is chosen only with fields");
-                Box::new(BlockPreconditioner::saddle_point(BlockForm::Upper, self.matrix, fields, self.multigrid)?)
+                let (form, multigrid) = (BlockForm::Upper, self.multigrid.for_parts());
+                Box::new(complexified(
+                    self.matrix.with_real_csr(|a| BlockPreconditioner::saddle_point(form, a, fields, multigrid))?,
+                ))
             }
             PreconditionerKind::Direct => Box::new(Direct::within(self.matrix, Diagnosis::DIRECT_BYTES)?),
         }))
@@ -131,7 +134,7 @@ impl<'a, T: Element, M: DeviceMatrix<T> + Operator<T>> Auto<'a, T, M> {
 }
 
 /// A line for each choice that the last solve tried.
-impl<T: Element, M> fmt::Display for Auto<'_, T, M> {
+impl<T: Number, M> fmt::Display for Auto<'_, T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |(choice, end): &(Choice, Result<Report>)| match end {
             Ok(report) => format!("{choice}: {} after {} iterations", report.outcome, report.iterations),
@@ -141,7 +144,7 @@ impl<T: Element, M> fmt::Display for Auto<'_, T, M> {
     }
 }
 
-impl<T: Element, M> fmt::Debug for Auto<'_, T, M> {
+impl<T: Number, M> fmt::Debug for Auto<'_, T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Auto").field("diagnosis", &self.diagnosis).finish_non_exhaustive()
     }

@@ -5,9 +5,9 @@ use super::{
     columns::{Coefficient, Scalars, apply, precondition},
     run::Run,
 };
-use crate::{Element, Result, element::is_single};
+use crate::{Number, Result, element::is_single};
 
-pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>) -> Result<()> {
+pub(super) fn run<T: Number>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>) -> Result<()> {
     let queue = r.queue().clone();
     let zero = T::default();
     let (mut shadow, mut p) = (r.duplicate()?, r.duplicate()?);
@@ -28,18 +28,18 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
             r.axpy(-&alpha, &v)?;
             precondition(preconditioner, r, &mut z)?;
             apply(a, &z, &mut t)?;
-            let (tr, tt) = (t.dot(r)?, t.dot(&t)?);
+            let (tr, tt) = (t.dot(r)?, t.real_dot(&t)?);
             // The half step may have ended on the exact solution.
             let omega = tt.select(tr / &tt, zero);
             tests.axpy(&mut x, &alpha, &y)?;
             tests.axpy(&mut x, &omega, &z)?;
             r.axpy(-&omega, &t)?;
             let next_rho = shadow.dot(r)?;
-            let norm = r.dot(r)?.sqrt();
+            let norm = r.real_dot(r)?.sqrt();
             tests.check(&norm)?;
             let beta = &next_rho / &rho * (alpha / &omega);
-            let orthogonal = next_rho.cast::<f64>().abs().less_equal(norm.cast::<f64>() * &lost);
-            tests.stop_if(orthogonal.max(beta.not_finite().cast::<f64>()), Outcome::Breakdown)?;
+            let orthogonal = next_rho.abs().real_as::<f64>().less_equal(norm.real_as::<f64>() * &lost);
+            tests.stop_if(orthogonal.max(beta.not_finite().real_as::<f64>()), Outcome::Breakdown)?;
             p.for_each(|mut p, j| {
                 let (v, r) = (v.column(j)?, r.column(j)?);
                 p.update(|p| (p - &v * omega.of(j)) * beta.of(j) + &r)

@@ -1,4 +1,4 @@
-//! Preconditioned conjugate gradients.
+//! Preconditioned conjugate gradients, and COCG, which is the same with dot products that conjugate nothing.
 
 use super::{
     Outcome,
@@ -6,19 +6,19 @@ use super::{
     run::{Control, Run},
 };
 use crate::{
-    Element, Result,
+    Number, Result,
     element::epsilon,
     operator::{self, Operator, probe, read},
 };
 
 /// Whether the curvature is zero or has changed its sign. A negative definite matrix is as good as a positive one.
-fn changes_sign<T: Element>(now: &Scalars<T>, before: &Scalars<T>) -> Scalars<T> {
-    now.equal(T::default()).max(before.select(now / before, T::narrow(1.0)).less(T::default()))
+fn changes_sign<T: Number>(now: &Scalars<T>, before: &Scalars<T>) -> Scalars<T> {
+    now.equal(T::default()).max(before.select(now / before, T::of_real(1.0)).less(T::default()))
 }
 
 /// Tells a matrix that is indefinite along a direction from one that is as good as singular there, where rounding
 /// alone decides the sign.
-fn diagnose<T: Element>(control: &mut Control<'_>, a: &dyn Operator<T>, directions: &Vectors<T>) -> Result<()> {
+fn diagnose<T: Number>(control: &mut Control<'_>, a: &dyn Operator<T>, directions: &Vectors<T>) -> Result<()> {
     let tasks = control.tasks.iter_mut().enumerate();
     for (j, task) in tasks.filter(|(_, task)| task.outcome == Some(Outcome::IndefiniteMatrix)) {
         let direction = &directions.column(j)?;
@@ -37,13 +37,23 @@ fn diagnose<T: Element>(control: &mut Control<'_>, a: &dyn Operator<T>, directio
     Ok(())
 }
 
-pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>) -> Result<()> {
+/// What the method takes the matrix and the preconditioner to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// Hermitian and definite, so that all coefficients are real and have known signs.
+    Definite,
+    Symmetric,
+}
+
+pub(super) fn run<T: Number>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>, form: Form) -> Result<()> {
+    let is_definite = form == Form::Definite;
+    let dot = if is_definite { Vectors::real_dot } else { Vectors::dot_unconjugated };
     let queue = r.queue().clone();
     let zero = T::default();
     let (mut p, mut q, mut z) = (r.zeros_like()?, r.zeros_like()?, r.zeros_like()?);
     let mut rho = queue.record(|| {
         precondition(preconditioner, r, &mut p)?;
-        r.dot(&p)
+        dot(r, &p)
     })?;
     // Testing before a costly preconditioner saves one call of it. Across ranks that would take another reduction.
     let tests_early =
@@ -51,14 +61,22 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
     let mut last_curvature = Scalars::all(zero, r.count());
     loop {
         control.repeat(&queue, |tests| {
-            tests.stop_if(rho.equal(zero), Outcome::IndefinitePreconditioner)?;
+            tests.stop_if(
+                rho.equal(zero),
+                if is_definite { Outcome::IndefinitePreconditioner } else { Outcome::Breakdown },
+            )?;
             apply(a, &p, &mut q)?;
-            let curvature = p.dot(&q)?;
+            let curvature = dot(&p, &q)?;
             tests.stop_if(curvature.not_finite(), Outcome::NotFinite)?;
-            tests.stop_if(changes_sign(&curvature, &last_curvature), Outcome::IndefiniteMatrix)?;
+            match form {
+                Form::Definite => {
+                    tests.stop_if(changes_sign(&curvature, &last_curvature), Outcome::IndefiniteMatrix)?
+                }
+                Form::Symmetric => tests.stop_if(curvature.equal(zero), Outcome::Breakdown)?,
+            }
             let alpha = &rho / &curvature;
             r.axpy(-&alpha, &q)?;
-            let squared_residual = r.dot(r)?;
+            let squared_residual = r.real_dot(r)?;
             if tests_early {
                 tests.axpy(&mut x, &alpha, &p)?;
                 tests.check(&squared_residual.sqrt())?;
@@ -67,7 +85,7 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
                 Some(preconditioner) => apply(preconditioner, r, &mut z).map(|()| &z)?,
                 None => &*r,
             };
-            let next_rho = r.dot(z)?;
+            let next_rho = dot(r, z)?;
             let beta = &next_rho / &rho;
             // Side by side, the updates of x and p share one pass over p.
             if !tests_early {
@@ -77,9 +95,11 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
             if !tests_early {
                 tests.check(&squared_residual.sqrt())?;
             }
-            tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
+            if is_definite {
+                tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;
+                last_curvature = curvature;
+            }
             rho = next_rho;
-            last_curvature = curvature;
             Ok(())
         })?;
         diagnose(&mut control, a, &p)?;
@@ -90,18 +110,18 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
 }
 
 /// After Chronopoulos and Gear: `A p` and `p . A p` come from recurrences, so that all sums are taken at one place.
-pub(super) fn run_with_one_reduction<T: Element>(run: Run<'_, T>) -> Result<()> {
+pub(super) fn run_with_one_reduction<T: Number>(run: Run<'_, T>) -> Result<()> {
     let Run { a, preconditioner, mut x, r, mut control } = run;
     let queue = r.queue().clone();
     let zero = T::default();
-    let one = T::narrow(1.0);
+    let one = T::of_real(1.0);
     let work = || r.zeros_like();
     // q is A p, and w is A z.
     let (mut p, mut q, mut z, mut w) = (work()?, work()?, work()?, work()?);
     let (mut rho, mut curvature) = queue.record(|| {
         precondition(preconditioner, r, &mut z)?;
         apply(a, &z, &mut w)?;
-        Ok((r.dot(&z)?, w.dot(&z)?))
+        Ok((r.real_dot(&z)?, w.real_dot(&z)?))
     })?;
     let (mut beta, mut last_curvature) = (Scalars::all(zero, r.count()), Scalars::all(zero, r.count()));
     loop {
@@ -116,9 +136,9 @@ pub(super) fn run_with_one_reduction<T: Element>(run: Run<'_, T>) -> Result<()> 
             tests.axpy(&mut x, &alpha, &p)?;
             r.axpy(-&alpha, &q)?;
             precondition(preconditioner, r, &mut z)?;
-            let (next_rho, square) = (r.dot(&z)?, r.dot(r)?);
+            let (next_rho, square) = (r.real_dot(&z)?, r.real_dot(r)?);
             apply(a, &z, &mut w)?;
-            let along = w.dot(&z)?;
+            let along = w.real_dot(&z)?;
             tests.check(&square.sqrt())?;
             beta = &next_rho / &rho;
             tests.stop_if(beta.less(zero), Outcome::IndefinitePreconditioner)?;

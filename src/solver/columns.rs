@@ -5,7 +5,8 @@
 use std::ops;
 
 use crate::{
-    Element, MultiVector, Queue, Result, Scalar, VectorMut, VectorRef,
+    Expr, MultiVector, Number, Queue, Result, Scalar, VectorMut, VectorRef,
+    ir::Arith,
     operator::{Operator, apply_columns},
 };
 
@@ -16,26 +17,26 @@ pub(super) trait Coefficient<T> {
 
 pub(super) struct Scalars<T>(pub Vec<Scalar<T>>);
 
-impl<T: Element> Coefficient<T> for T {
+impl<T: Number> Coefficient<T> for T {
     fn of(&self, _: usize) -> Scalar<T> {
         Scalar::from(*self)
     }
 }
 
-impl<T: Element> Coefficient<T> for Scalars<T> {
+impl<T: Number> Coefficient<T> for Scalars<T> {
     fn of(&self, column: usize) -> Scalar<T> {
         self.0[column].clone()
     }
 }
 
-impl<T: Element> Coefficient<T> for &Scalars<T> {
+impl<T: Number> Coefficient<T> for &Scalars<T> {
     fn of(&self, column: usize) -> Scalar<T> {
         self.0[column].clone()
     }
 }
 
-/// The methods are those of [`Scalar`].
-impl<T: Element> Scalars<T> {
+/// The methods are those of [`Scalar`]. Roots, extremes and comparisons are for numbers that are real, whatever `T` is.
+impl<T: Number> Scalars<T> {
     pub fn all(number: T, count: usize) -> Self {
         Self(vec![number.into(); count])
     }
@@ -44,8 +45,12 @@ impl<T: Element> Scalars<T> {
         Scalars(self.0.iter().zip(0..).map(|(scalar, j)| each(scalar, j)).collect())
     }
 
-    pub fn cast<U: Element>(&self) -> Scalars<U> {
-        self.map(|a, _| a.cast())
+    pub fn real_as<U: Number>(&self) -> Scalars<U> {
+        self.map(|a, _| a.real_as())
+    }
+
+    fn on_real_parts(&self, op: Arith, other: impl Coefficient<T>) -> Self {
+        self.map(|a, j| Scalar::apply(op, &[&a.real, &other.of(j).real]))
     }
 
     pub fn evaluate(&self) -> Result<Self> {
@@ -57,7 +62,7 @@ impl<T: Element> Scalars<T> {
     }
 
     pub fn sqrt(&self) -> Self {
-        self.map(|a, _| a.sqrt())
+        self.map(|a, _| Scalar::apply(Arith::Sqrt, &[&a.real]))
     }
 
     pub fn not_finite(&self) -> Self {
@@ -65,15 +70,15 @@ impl<T: Element> Scalars<T> {
     }
 
     pub fn max(&self, other: impl Coefficient<T>) -> Self {
-        self.map(|a, j| a.max(other.of(j)))
+        self.on_real_parts(Arith::Max, other)
     }
 
     pub fn less(&self, other: impl Coefficient<T>) -> Self {
-        self.map(|a, j| a.less(other.of(j)))
+        self.on_real_parts(Arith::Less, other)
     }
 
     pub fn less_equal(&self, other: impl Coefficient<T>) -> Self {
-        self.map(|a, j| a.less_equal(other.of(j)))
+        self.on_real_parts(Arith::LessEqual, other)
     }
 
     pub fn equal(&self, other: impl Coefficient<T>) -> Self {
@@ -91,7 +96,7 @@ macro_rules! operators {
         operators!(@one $name $method, &Scalars<T>);
     )*};
     (@one $name:ident $method:ident, $left:ty) => {
-        impl<T: Element, R: Coefficient<T>> ops::$name<R> for $left {
+        impl<T: Number, R: Coefficient<T>> ops::$name<R> for $left {
             type Output = Scalars<T>;
 
             fn $method(self, right: R) -> Scalars<T> {
@@ -103,7 +108,7 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<T: Element> ops::Neg for &Scalars<T> {
+impl<T: Number> ops::Neg for &Scalars<T> {
     type Output = Scalars<T>;
 
     fn neg(self) -> Scalars<T> {
@@ -123,7 +128,7 @@ pub(super) struct Vectors<T> {
 }
 
 /// Most methods are those of [`Vector`](crate::Vector).
-impl<T: Element> Vectors<T> {
+impl<T: Number> Vectors<T> {
     pub fn new(model: VectorRef<'_, T>, count: usize) -> Result<Self> {
         Ok(Self { all: MultiVector::zeros_like(&model, count)?, queue: model.queue().clone() })
     }
@@ -172,9 +177,9 @@ impl<T: Element> Vectors<T> {
         self.for_each(|mut y, j| y.copy_from(&x.column(j)?))
     }
 
-    /// `self = x / a`.
+    /// `self = x / a`, for a real `a`.
     pub fn divide(&mut self, x: &Self, a: &Scalars<T>) -> Result<()> {
-        self.for_each(|mut y, j| y.assign(&x.column(j)? / a.of(j)))
+        self.for_each(|mut y, j| y.assign(divided(x.column(j)?.expr(), a.of(j))))
     }
 
     pub fn axpy(&mut self, a: impl Coefficient<T>, x: &Self) -> Result<()> {
@@ -185,18 +190,40 @@ impl<T: Element> Vectors<T> {
         self.for_each(|mut y, j| y.axpby(a.of(j), &x.column(j)?, b.of(j)))
     }
 
+    fn sums(
+        &self,
+        y: &Self,
+        sum: impl Fn(VectorRef<'_, T>, VectorRef<'_, T>) -> Result<Scalar<T>>,
+    ) -> Result<Scalars<T>> {
+        (0..self.count()).map(|j| sum(self.column(j)?, y.column(j)?)).collect::<Result<_>>().map(Scalars)
+    }
+
     pub fn dot(&self, y: &Self) -> Result<Scalars<T>> {
-        (0..self.count()).map(|j| self.column(j)?.dot(&y.column(j)?)).collect::<Result<_>>().map(Scalars)
+        self.sums(y, |x, y| x.dot(&y))
+    }
+
+    pub fn dot_unconjugated(&self, y: &Self) -> Result<Scalars<T>> {
+        self.sums(y, |x, y| x.dot_unconjugated(&y))
+    }
+
+    /// For a dot product that is real but for rounding.
+    pub fn real_dot(&self, y: &Self) -> Result<Scalars<T>> {
+        self.sums(y, |x, y| x.real_dot(&y))
     }
 }
 
+/// `x / a` for a real `a`, which is no reason for a complex division at each entry.
+pub(super) fn divided<T: Number>(x: Expr<'_, T>, a: Scalar<T>) -> Expr<'_, T> {
+    if T::IS_COMPLEX { x * (Scalar::from(T::of_real(1.0)) / a) } else { x / a }
+}
+
 /// `y = A x`.
-pub(super) fn apply<T: Element>(a: &dyn Operator<T>, x: &Vectors<T>, y: &mut Vectors<T>) -> Result<()> {
+pub(super) fn apply<T: Number>(a: &dyn Operator<T>, x: &Vectors<T>, y: &mut Vectors<T>) -> Result<()> {
     apply_columns(a, &y.queue, x.all.columns(..)?, &mut y.all)
 }
 
 /// `y = M x`, or a copy if there is no preconditioner.
-pub(super) fn precondition<T: Element>(m: Option<&dyn Operator<T>>, x: &Vectors<T>, y: &mut Vectors<T>) -> Result<()> {
+pub(super) fn precondition<T: Number>(m: Option<&dyn Operator<T>>, x: &Vectors<T>, y: &mut Vectors<T>) -> Result<()> {
     match m {
         Some(m) => apply(m, x, y),
         None => y.copy_from(x),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Fields, Method};
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, Error, Result, ledger,
+    DeviceCsr, DeviceMatrix, Error, Number, Result, ledger,
     operator::{probe, read},
     site::Site,
 };
@@ -59,11 +59,14 @@ pub struct Diagnosis {
     pub rows: u64,
     /// Whether it is symmetric to within rounding, apart from rows that only fix their unknown.
     pub is_symmetric: bool,
-    /// Whether the diagonal has one sign and no zeros.
+    /// The same, for its conjugate transpose.
+    pub is_hermitian: bool,
+    /// Whether the diagonal has one sign and no zeros. That of a complex matrix which is not Hermitian only needs no zeros.
     pub has_definite_diagonal: bool,
-    /// If the diagonal is not like that, and not all zero: the unknowns with its more common sign, and the others.
+    /// If a real diagonal is not like that, and not all zero: the unknowns with its more common sign, and the others.
     pub fields: Option<Fields>,
     is_on_gpu: bool,
+    is_complex: bool,
 }
 
 impl Diagnosis {
@@ -73,22 +76,28 @@ impl Diagnosis {
     /// It costs two products, and the host sees the diagonal only if its signs differ. For a distributed matrix it is
     /// collective, and all ranks get the same choices.
     #[track_caller]
-    pub fn of<T: Element>(matrix: &impl DeviceMatrix<T>) -> Result<Self> {
+    pub fn of<T: Number>(matrix: &impl DeviceMatrix<T>) -> Result<Self> {
         let _attributed = Site::caller().attribute();
         matrix.with_csr(Self::of_rows)
     }
 
-    fn of_rows<T: Element>(a: &DeviceCsr<T>) -> Result<Self> {
+    fn of_rows<T: Number>(a: &DeviceCsr<T>) -> Result<Self> {
         let owners = &a.ghosts.owners;
         let (rows, columns) = (a.rows(), owners.count());
         let oblong = || Error::invalid(format!("a solver needs a square matrix, and this is {rows} by {columns}"));
         owners.agree((rows == columns).then_some(()).ok_or_else(oblong))?;
         let mut diagonal = a.queue().zeros::<f64>(rows)?.with_layout(&owners.layout()?);
-        diagonal.copy_from(&a.diagonal()?)?;
+        let mut sizes = diagonal.zeros_like::<f64>()?;
+        a.diagonal()?.with_wide(|given| {
+            diagonal.assign_real(given.expr())?;
+            sizes.assign_real(given.expr().abs())
+        })?;
+        let [is_symmetric, is_hermitian] = probe::symmetries(a, &sizes)?;
+        let diagonal = if T::IS_COMPLEX && !is_hermitian { sizes } else { diagonal };
         let negative = read(&diagonal.expr().less(0.0).sum()?)? as u64;
         let positive = read(&(diagonal.expr() * -1.0).less(0.0).sum()?)? as u64;
         let has_definite_diagonal = positive.max(negative) == owners.total();
-        let fields = if has_definite_diagonal || positive + negative == 0 {
+        let fields = if has_definite_diagonal || T::IS_COMPLEX || positive + negative == 0 {
             None
         } else {
             let sign = if positive >= negative { 1.0 } else { -1.0 };
@@ -97,8 +106,8 @@ impl Diagnosis {
             Some(Fields::new(&diagonal, [true, false].map(field))?)
         };
         let [gpus] = owners.sum([usize::from(a.queue().cpu().is_none())])?;
-        let is_symmetric = probe::is_symmetric(a, &diagonal)?;
-        Ok(Self { rows: owners.total(), is_symmetric, has_definite_diagonal, fields, is_on_gpu: gpus > 0 })
+        let (rows, is_on_gpu, is_complex) = (owners.total(), gpus > 0, T::IS_COMPLEX);
+        Ok(Self { rows, is_symmetric, is_hermitian, has_definite_diagonal, fields, is_on_gpu, is_complex })
     }
 
     /// What to try, in order, until one converges.
@@ -106,7 +115,13 @@ impl Diagnosis {
         use {Method::*, PreconditionerKind::*};
         let direct = (Gmres, Direct, "a direct solver takes any matrix that is not singular");
         let ilu = (Gmres, Ilu, "incomplete factors need neither symmetry nor a definite matrix");
-        let mut all = match (self.has_definite_diagonal, self.is_symmetric) {
+        let mut all = match (self.has_definite_diagonal, self.is_hermitian) {
+            (true, true) if self.is_complex => {
+                vec![(Cg, Multigrid, "the matrix is Hermitian, and its diagonal has one sign"), ilu, direct]
+            }
+            (true, false) if self.is_symmetric => {
+                vec![(Cocg, Multigrid, "the matrix is complex symmetric, as for damped waves"), direct, ilu]
+            }
             (true, true) => {
                 vec![(Cg, Multigrid, "the matrix is symmetric, and its diagonal has one sign"), ilu, direct]
             }
@@ -121,14 +136,22 @@ impl Diagnosis {
             _ if self.fields.is_some() => {
                 vec![(Gmres, SaddlePoint, "the diagonal has zeros or both signs, as at a saddle point"), ilu, direct]
             }
+            _ if self.is_complex => vec![(Gmres, Direct, "the diagonal has zeros or both signs"), ilu],
             _ => vec![(Gmres, Direct, "the diagonal is zero"), ilu],
         };
         if self.rows <= SMALL {
             all.retain(|(_, preconditioner, _)| *preconditioner != Direct);
             all.insert(0, (Gmres, Direct, "the matrix is small"));
         }
-        all.push((if self.is_symmetric { Minres } else { Gmres }, None, "no preconditioner has helped"));
-        // CG and MINRES lose nothing to restarts, and say so themselves if they cannot go on.
+        let plain = if self.is_hermitian {
+            Minres
+        } else if self.is_symmetric {
+            Cocg
+        } else {
+            Gmres
+        };
+        all.push((plain, None, "no preconditioner has helped"));
+        // The others lose nothing to restarts, and say so themselves if they cannot go on.
         let patience = |method| if method == Gmres { PATIENCE } else { u64::MAX };
         let choice =
             |(method, preconditioner, reason)| Choice { method, preconditioner, reason, patience: patience(method) };

@@ -3,7 +3,8 @@
 use std::{cell::RefCell, fmt};
 
 use super::{
-    NullSpace, Outcome, Progress, Report, bicgstab, cg,
+    NullSpace, Outcome, Progress, Report, bicgstab,
+    cg::{self, Form},
     columns::{Vectors, keep},
     gmres,
     judge::Judge,
@@ -11,7 +12,7 @@ use super::{
     run::{Control, Run, Task, precondition_each},
 };
 use crate::{
-    Columns, Element, Error, MultiVector, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
+    Columns, Error, MultiVector, Number, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
     element::is_single,
     operator::{Columnwise, Operator, apply_each, read},
     site::Site,
@@ -22,12 +23,12 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
-    /// Conjugate gradients, for a symmetric definite matrix and preconditioner.
+    /// Conjugate gradients, for a symmetric or Hermitian definite matrix and preconditioner.
     Cg,
     /// Conjugate gradients with one all-reduce in an iteration, not two, for one more vector. It pays on many
     /// ranks, and may take a few more iterations at tight tolerances.
     SingleReductionCg,
-    /// For a symmetric matrix, definite or not, and a positive definite preconditioner.
+    /// For a symmetric or Hermitian matrix, definite or not, and a positive definite preconditioner.
     Minres,
     /// For any matrix, in constant memory. Preconditioned on the right.
     BiCgStab,
@@ -35,13 +36,16 @@ pub enum Method {
     Gmres,
     /// GMRES for a preconditioner that changes from step to step, in twice the memory.
     FlexibleGmres,
+    /// Conjugate orthogonal conjugate gradients, for a complex matrix and preconditioner that equal their transposes, as
+    /// those of damped waves do. It costs what CG does. Its residual may swing, and it can break down.
+    Cocg,
 }
 
 type Monitor<'a> = Box<dyn FnMut(Progress) -> Result<()> + 'a>;
 
 /// A method with its options.
 #[must_use]
-pub struct Solver<'a, T: Element> {
+pub struct Solver<'a, T: Number> {
     method: Method,
     preconditioner: Option<&'a dyn Operator<T>>,
     null_space: Option<&'a NullSpace<T>>,
@@ -60,7 +64,7 @@ struct Unsolved<'a, T> {
     basis: Option<gmres::Basis<T>>,
 }
 
-impl<'a, T: Element> Solver<'a, T> {
+impl<'a, T: Number> Solver<'a, T> {
     /// No preconditioner, a relative tolerance of 1e-8 (1e-5 for `f32`), and at most 10,000 iterations.
     pub fn new(method: Method) -> Self {
         Self {
@@ -80,7 +84,7 @@ impl<'a, T: Element> Solver<'a, T> {
         Self { preconditioner: Some(preconditioner), ..self }
     }
 
-    /// For a singular symmetric matrix. The part of `b` in the null space, which no `x` can match, is left out
+    /// For a singular symmetric or Hermitian matrix. The part of `b` in the null space, which no `x` can match, is left out
     /// of the solve and of its residual. The solution has no part in it. A null space that is not the matrix's
     /// is an error, which costs each solve a product for each vector, and two more.
     pub fn null_space(self, null_space: &'a NullSpace<T>) -> Self {
@@ -215,7 +219,7 @@ impl<'a, T: Element> Solver<'a, T> {
             let reports = solver.borrow_mut().solve_each(&a, &b.each()?, x)?;
             reports.iter().zip(x).try_for_each(|(report, x)| match report.outcome {
                 Outcome::Converged | Outcome::IterationLimit | Outcome::Stagnated => Ok(()),
-                _ if b.count() > 1 => x.fill(T::narrow(f64::NAN)),
+                _ if b.count() > 1 => x.fill(T::of_real(f64::NAN)),
                 failure => Err(Error::invalid(format!("an inner solve failed: {failure}"))),
             })
         })
@@ -256,7 +260,8 @@ impl<'a, T: Element> Solver<'a, T> {
             let tolerance = self.absolute_tolerance.max(self.relative_tolerance * norm);
             judges.push(Judge::new(norm, tolerance, self.max_iterations));
         }
-        let is_symmetric = matches!(self.method, Method::Cg | Method::SingleReductionCg | Method::Minres);
+        let is_symmetric =
+            matches!(self.method, Method::Cg | Method::SingleReductionCg | Method::Minres | Method::Cocg);
         let mut columns = Vec::new();
         for ((&b, x), judge) in b.iter().zip(x).zip(&mut judges) {
             if judge.b_norm == 0.0 {
@@ -314,7 +319,7 @@ impl<'a, T: Element> Solver<'a, T> {
             let mut corrections = Vec::new();
             r.for_each(|mut r, j| {
                 corrections.push((scales[j] != 1.0).then(|| r.zeros_like::<T>()).transpose()?);
-                if scales[j] == 1.0 { Ok(()) } else { r.update(|r| r / T::narrow(scales[j])) }
+                if scales[j] == 1.0 { Ok(()) } else { r.update(|r| r / T::of_real(scales[j])) }
             })?;
             let broke_down = columns.iter().any(|column| column.judge.broke_down);
             let (mut x, mut bases) = (Vec::new(), Vec::new());
@@ -326,8 +331,9 @@ impl<'a, T: Element> Solver<'a, T> {
             let run =
                 Run { a, preconditioner, x, r: &mut r, control: Control { tasks: tasks.iter_mut().collect(), watch } };
             match self.method {
-                Method::Cg => cg::run(run)?,
-                Method::SingleReductionCg if broke_down => cg::run(run)?,
+                Method::Cg => cg::run(run, Form::Definite)?,
+                Method::Cocg => cg::run(run, Form::Symmetric)?,
+                Method::SingleReductionCg if broke_down => cg::run(run, Form::Definite)?,
                 Method::SingleReductionCg => cg::run_with_one_reduction(run)?,
                 Method::Minres => minres::run(run)?,
                 Method::BiCgStab => bicgstab::run(run)?,
@@ -339,7 +345,7 @@ impl<'a, T: Element> Solver<'a, T> {
             for ((column, task), (correction, scale)) in
                 columns.iter_mut().zip(tasks).zip(corrections.iter().zip(scales))
             {
-                correction.iter().try_for_each(|correction| column.x.axpy(T::narrow(scale), correction))?;
+                correction.iter().try_for_each(|correction| column.x.axpy(T::of_real(scale), correction))?;
                 column.judge.note(task);
             }
             // The method has dropped those that stopped early.
@@ -351,13 +357,13 @@ impl<'a, T: Element> Solver<'a, T> {
 }
 
 /// Sets `r = b - A x`, and returns the norms.
-fn residuals<T: Element>(a: &dyn Operator<T>, columns: &[Unsolved<'_, T>], r: &mut Vectors<T>) -> Result<Vec<f64>> {
+fn residuals<T: Number>(a: &dyn Operator<T>, columns: &[Unsolved<'_, T>], r: &mut Vectors<T>) -> Result<Vec<f64>> {
     let x: Vec<_> = columns.iter().map(|column| column.x.view()).collect();
     let norms = x[0].queue().record(|| {
         let mut r = r.columns_mut()?;
         apply_each(a, &x, &mut r)?;
         let norm = |(r, column): (&mut VectorMut<'_, T>, &Unsolved<'_, T>)| {
-            r.axpby(T::narrow(1.0), &column.b, T::narrow(-1.0))?;
+            r.axpby(T::of_real(1.0), &column.b, T::of_real(-1.0))?;
             r.norm()
         };
         r.iter_mut().zip(columns).map(norm).collect::<Result<Vec<_>>>()
@@ -365,7 +371,7 @@ fn residuals<T: Element>(a: &dyn Operator<T>, columns: &[Unsolved<'_, T>], r: &m
     norms.iter().map(read).collect()
 }
 
-impl<T: Element> fmt::Debug for Solver<'_, T> {
+impl<T: Number> fmt::Debug for Solver<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Solver")
             .field("method", &self.method)

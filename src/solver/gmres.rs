@@ -13,7 +13,10 @@ use super::{
     run::{Run, Task, precondition_each, views},
 };
 use crate::{
-    Element, MultiVector, Placement, Result, Scalar, Vector, VectorMut, element::epsilon, ledger, operator::apply_each,
+    MultiVector, Number, Placement, Result, Scalar, Vector, VectorMut,
+    element::{Wide, epsilon},
+    ledger,
+    operator::apply_each,
 };
 
 /// The fewest and the most steps that a GPU takes before the host fetches their columns.
@@ -34,21 +37,22 @@ fn steps_ahead(pace: Option<f64>, factor: f64, [fewest, most]: [usize; 2]) -> us
 }
 
 /// The small least-squares problem, kept triangular by Givens rotations.
-struct LeastSquares {
-    columns: Vec<Vec<f64>>,
-    rotations: Vec<(f64, f64)>,
-    rhs: Vec<f64>,
+struct LeastSquares<W> {
+    columns: Vec<Vec<W>>,
+    /// Their sines are real, as the entries below the diagonal are.
+    rotations: Vec<(W, f64)>,
+    rhs: Vec<W>,
 }
 
-impl LeastSquares {
+impl<W: Wide> LeastSquares<W> {
     /// Adds a column of the Hessenberg matrix, and returns the new residual norm.
-    fn push(&mut self, mut column: Vec<f64>) -> Result<f64, Outcome> {
+    fn push(&mut self, mut column: Vec<W>) -> Result<f64, Outcome> {
         if column.iter().any(|entry| !entry.is_finite()) {
             return Err(Outcome::NotFinite);
         }
         for (row, &(cosine, sine)) in self.rotations.iter().enumerate() {
             let (upper, lower) = (column[row], column[row + 1]);
-            (column[row], column[row + 1]) = (cosine * upper + sine * lower, cosine * lower - sine * upper);
+            (column[row], column[row + 1]) = (cosine.conj() * upper + lower * sine, cosine * lower - upper * sine);
         }
         let step = self.columns.len();
         // Unlike hypot, these operations round alike on every system.
@@ -56,12 +60,12 @@ impl LeastSquares {
         if size == 0.0 {
             return Err(Outcome::Breakdown);
         }
-        let (upper, lower) = (column[step] / size, column[step + 1] / size);
-        let length = (upper * upper + lower * lower).sqrt();
-        let (cosine, sine) = (upper / length, lower / length);
-        column[step] = size * length;
-        self.rhs.push(-sine * self.rhs[step]);
-        self.rhs[step] *= cosine;
+        let (upper, lower) = (column[step].over(W::of_real(size)), column[step + 1].re() / size);
+        let length = ((upper.conj() * upper).re() + lower * lower).sqrt();
+        let (cosine, sine) = (upper.over(W::of_real(length)), lower / length);
+        column[step] = W::of_real(size * length);
+        self.rhs.push(self.rhs[step] * -sine);
+        self.rhs[step] = self.rhs[step] * cosine.conj();
         self.rotations.push((cosine, sine));
         self.columns.push(column);
         Ok(self.residual_norm())
@@ -71,19 +75,19 @@ impl LeastSquares {
         self.rhs[self.columns.len()].abs()
     }
 
-    fn solve(&mut self) -> Vec<f64> {
+    fn solve(&mut self) -> Vec<W> {
         self.rhs.truncate(self.columns.len());
         for (step, column) in self.columns.iter().enumerate().rev() {
-            self.rhs[step] /= column[step];
+            self.rhs[step] = self.rhs[step].over(column[step]);
             let weight = self.rhs[step];
-            self.rhs[..step].iter_mut().zip(column).for_each(|(entry, above)| *entry -= above * weight);
+            self.rhs[..step].iter_mut().zip(column).for_each(|(entry, above)| *entry -= *above * weight);
         }
         std::mem::take(&mut self.rhs)
     }
 }
 
 /// One right-hand side's cycle.
-struct Cycle<'a, T> {
+struct Cycle<'a, T: Number> {
     task: &'a mut Task,
     basis: &'a mut Basis<T>,
     x: VectorMut<'a, T>,
@@ -100,10 +104,10 @@ struct Cycle<'a, T> {
     /// Each step begins by normalising what the last left in r, which merges with the preconditioner.
     norm: Scalar<f64>,
     twice: bool,
-    small: LeastSquares,
+    small: LeastSquares<T::Wide>,
 }
 
-impl<'a, T: Element> Cycle<'a, T> {
+impl<'a, T: Number> Cycle<'a, T> {
     fn new(
         task: &'a mut Task,
         basis: &'a mut Option<Basis<T>>,
@@ -132,7 +136,11 @@ impl<'a, T: Element> Cycle<'a, T> {
             norms: Vec::new(),
             norm: Scalar::from(task.residual_norm),
             twice: false,
-            small: LeastSquares { columns: Vec::new(), rotations: Vec::new(), rhs: vec![task.residual_norm] },
+            small: LeastSquares {
+                columns: Vec::new(),
+                rotations: Vec::new(),
+                rhs: vec![Number::of_real(task.residual_norm)],
+            },
             task,
             basis,
             x,
@@ -162,20 +170,20 @@ impl<'a, T: Element> Cycle<'a, T> {
 
     /// Takes from `r` its parts along the basis, which make the step's column.
     fn orthogonalise(&mut self, step: usize) -> Result<()> {
-        let one = T::narrow(1.0);
+        let one = T::of_real(1.0);
         let mut column = self.hessenberg.range_mut(self.place(step))?;
         let (known, r) = (self.basis.v.columns(..=step)?, &mut self.r);
         known.project(r, &mut column)?;
-        known.combine(T::narrow(-1.0), &column, one, r)?;
+        known.combine(T::of_real(-1.0), &column, one, r)?;
         if self.twice {
             let mut rest = r.queue().zeros::<T>(step + 1)?;
             known.project(r, &mut rest)?;
-            known.combine(T::narrow(-1.0), &rest, one, r)?;
+            known.combine(T::of_real(-1.0), &rest, one, r)?;
             column.axpy(one, &rest)?;
         }
         self.norm = r.norm()?.cast();
         // The loss shows first among the newest vectors.
-        self.norms.extend([self.norm.cast(), r.dot(&known.column(step)?)?]);
+        self.norms.extend([self.norm.real_as(), r.dot(&known.column(step)?)?]);
         Ok(())
     }
 
@@ -210,7 +218,7 @@ impl<'a, T: Element> Cycle<'a, T> {
                 return Ok(residual_norms);
             }
             // Past this loss of orthogonality each step orthogonalises twice, which squares the loss.
-            if !self.twice && loss.widen().abs() > epsilon::<T>().sqrt() * below.widen() {
+            if !self.twice && loss.widen().abs() > epsilon::<T>().sqrt() * below.widen().re() {
                 self.twice = true;
                 // The rest of the batch is done again, from the next vector of the basis.
                 if step + 1 < batch.end {
@@ -226,14 +234,14 @@ impl<'a, T: Element> Cycle<'a, T> {
     }
 }
 
-pub(super) fn run<T: Element>(
+pub(super) fn run<T: Number>(
     Run { a, preconditioner, x, r, control }: Run<'_, T>,
     restart: usize,
     flexible: bool,
     bases: Vec<&mut Option<Basis<T>>>,
 ) -> Result<()> {
     let queue = r.queue().clone();
-    let (zero, one) = (T::default(), T::narrow(1.0));
+    let (zero, one) = (T::default(), T::of_real(1.0));
     let mut cycles = Vec::new();
     for ((task, basis), (x, r)) in control.tasks.into_iter().zip(bases).zip(x.into_iter().zip(r.columns_mut()?)) {
         cycles.push(Cycle::new(task, basis, [x, r], restart, flexible)?);
@@ -248,7 +256,7 @@ pub(super) fn run<T: Element>(
                 for cycle in &mut running {
                     let (step, norm) = (cycle.step(offset), &cycle.norm);
                     let mut next = cycle.basis.v.column_mut(step)?;
-                    next.assign(&cycle.r * norm.select(1.0 / norm, 0.0).cast::<T>())?;
+                    next.assign(&cycle.r * norm.select(1.0 / norm, 0.0).real_as::<T>())?;
                     v.push(next.into_ref());
                     z.push(cycle.basis.z.column_mut(if flexible { step } else { 0 })?);
                     r.push(cycle.r.view_mut());

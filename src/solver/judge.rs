@@ -5,7 +5,7 @@
 
 use super::{Outcome, Report, run::Task};
 use crate::{
-    Element,
+    Number,
     element::{epsilon, is_single},
 };
 
@@ -51,7 +51,7 @@ impl Judge {
 
     /// Takes the norm of a true residual. Returns the task for another run and the scale by which that divides the
     /// residual, or none if the report is final. The watcher gets the residual's norm times `weight`.
-    pub fn judge<T: Element>(&mut self, norm: f64, weight: f64) -> Option<(Task, f64)> {
+    pub fn judge<T: Number>(&mut self, norm: f64, weight: f64) -> Option<(Task, f64)> {
         let Self { b_norm, ended, .. } = *self;
         self.report.residual_norm = norm;
         self.report.relative_residual = norm / b_norm;
@@ -107,7 +107,7 @@ impl Judge {
 }
 
 /// The methods square the residual. This is a power of two near `norm` if that could leave `T`'s range, and else 1.
-fn scale_for<T: Element>(norm: f64) -> f64 {
+fn scale_for<T: Number>(norm: f64) -> f64 {
     let (safe, most) = if is_single::<T>() { (30.0, 120.0) } else { (100.0, 1000.0) };
     let exponent = norm.log2().floor();
     if exponent.abs() <= safe { 1.0 } else { 2f64.powi(exponent.clamp(-most, most) as i32) }

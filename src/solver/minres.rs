@@ -5,11 +5,11 @@
 
 use super::{
     Outcome,
-    columns::{Coefficient, Scalars, apply, precondition},
+    columns::{Coefficient, Scalars, apply, divided, precondition},
     run::{Control, Run},
 };
 use crate::{
-    Element, Result, VectorMut,
+    Number, Result, VectorMut,
     operator::{self, Operator, read},
 };
 
@@ -18,7 +18,7 @@ use crate::{
 const FIRST_LOOK: u64 = 512;
 
 /// Stops the columns whose `A x` shows that they have diverged.
-fn look<T: Element>(control: &mut Control<'_>, a: &dyn Operator<T>, x: &[VectorMut<'_, T>]) -> Result<()> {
+fn look<T: Number>(control: &mut Control<'_>, a: &dyn Operator<T>, x: &[VectorMut<'_, T>]) -> Result<()> {
     for (task, x) in control.tasks.iter_mut().zip(x).filter(|(task, _)| task.outcome.is_none()) {
         let mut image = x.zeros_like::<T>()?;
         operator::apply(a, x, &mut image)?;
@@ -27,7 +27,7 @@ fn look<T: Element>(control: &mut Control<'_>, a: &dyn Operator<T>, x: &[VectorM
     Ok(())
 }
 
-pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>) -> Result<()> {
+pub(super) fn run<T: Number>(Run { a, preconditioner, mut x, r, mut control }: Run<'_, T>) -> Result<()> {
     let queue = r.queue().clone();
     let zero = T::default();
     let work = || r.zeros_like();
@@ -36,25 +36,25 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
     let (mut z, mut z_next, mut d_before, mut d) = (work()?, work()?, work()?, work()?);
     let mut first_square = queue.record(|| {
         precondition(preconditioner, r, &mut z)?;
-        let square = r.dot(&z)?;
+        let square = r.real_dot(&z)?;
         let length = square.sqrt();
         v.divide(r, &length)?;
-        z.for_each(|mut z, j| z.update(|z| z / length.of(j)))?;
+        z.for_each(|mut z, j| z.update(|z| divided(z, length.of(j))))?;
         Ok(square)
     })?;
     let mut phi_bar = first_square.sqrt();
     let [mut beta, mut delta_bar, mut epsilon, mut sine, mut cosine] =
-        [0.0, 0.0, 0.0, 0.0, -1.0].map(|n| Scalars::all(T::narrow(n), r.count()));
+        [0.0, 0.0, 0.0, 0.0, -1.0].map(|n| Scalars::all(T::of_real(n), r.count()));
     let mut next_look = FIRST_LOOK;
     loop {
         control.repeat_until(next_look, &queue, |tests| {
             tests.stop_if(first_square.less_equal(zero), Outcome::IndefinitePreconditioner)?;
             apply(a, &z, &mut v_next)?;
             v_next.axpy(-&beta, &v_before)?;
-            let alpha = z.dot(&v_next)?;
+            let alpha = z.real_dot(&v_next)?;
             v_next.axpy(-&alpha, &v)?;
             precondition(preconditioner, &v_next, &mut z_next)?;
-            let square = v_next.dot(&z_next)?;
+            let square = v_next.real_dot(&z_next)?;
             tests.stop_if(square.not_finite(), Outcome::NotFinite)?;
             tests.stop_if(square.less(zero), Outcome::IndefinitePreconditioner)?;
             beta = square.sqrt();
@@ -73,7 +73,7 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
             let mut d_next = d.zeros_like()?;
             d_next.for_each(|mut next, j| {
                 let (z, d_before, d) = (z.column(j)?, d_before.column(j)?, d.column(j)?);
-                next.assign((&z - &d_before * epsilon.of(j) - &d * delta.of(j)) / gamma.of(j))
+                next.assign(divided(&z - &d_before * epsilon.of(j) - &d * delta.of(j), gamma.of(j)))
             })?;
             epsilon = next_epsilon;
             tests.axpy(&mut x, &phi, &d_next)?;
@@ -83,7 +83,7 @@ pub(super) fn run<T: Element>(Run { a, preconditioner, mut x, r, mut control }: 
             v_before.copy_from(&v)?;
             v.divide(&v_next, &beta)?;
             z.divide(&z_next, &beta)?;
-            tests.check(&r.dot(r)?.sqrt())?;
+            tests.check(&r.real_dot(r)?.sqrt())?;
             tests.stop_if(beta.equal(zero), Outcome::Breakdown)
         })?;
         if control.iterations() == next_look {

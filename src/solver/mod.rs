@@ -37,7 +37,7 @@ pub use null_space::NullSpace;
 pub use report::{Outcome, Progress, Report};
 
 pub use crate::{
-    operator::{Constraints, Operator, from_fn, transposed},
+    operator::{Constraints, Operator, complexified, from_fn, transposed},
     precond::{
         BlockForm, BlockMatrix, BlockPreconditioner, BlockPreconditionerBuilder, Chebyshev, Direct, Fields, Ilu,
         Jacobi, Multigrid, MultigridBuilder, Precision, Smoother,

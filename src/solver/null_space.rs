@@ -1,8 +1,9 @@
 //! The vectors that a singular matrix takes to zero.
 
 use crate::{
-    Element, Error, MultiVector, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
+    Error, MultiVector, Number, Readable, Result, Vector, VectorBase, VectorMut, VectorRef, Writable,
     element::epsilon,
+    ir::{Arith, Fold},
     operator::{Operator, probe, read},
     site::Site,
 };
@@ -22,14 +23,14 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
-pub struct NullSpace<T: Element> {
+pub struct NullSpace<T: Number> {
     /// Orthonormal. There is none if the space is empty.
     basis: Option<MultiVector<T>>,
     /// The input for [`probe::row_sizes`].
     noise: Option<Vector<T>>,
 }
 
-impl<T: Element> NullSpace<T> {
+impl<T: Number> NullSpace<T> {
     /// The span of these vectors, which must be independent.
     #[track_caller]
     pub fn new(vectors: &[VectorRef<'_, T>]) -> Result<Self> {
@@ -47,7 +48,7 @@ impl<T: Element> NullSpace<T> {
                     "vector {index} of the null space is zero, not finite, or a combination of those before it"
                 )));
             }
-            space.basis.iter_mut().try_for_each(|basis| basis.column_mut(index)?.assign(&vector / T::narrow(left)))?;
+            space.basis.iter_mut().try_for_each(|basis| basis.column_mut(index)?.assign(&vector / T::of_real(left)))?;
         }
         Ok(space)
     }
@@ -56,7 +57,7 @@ impl<T: Element> NullSpace<T> {
     #[track_caller]
     pub fn constant(like: &VectorBase<T, impl Readable>) -> Result<Self> {
         let mut ones = like.zeros_like()?;
-        ones.fill(T::narrow(1.0))?;
+        ones.fill(T::of_real(1.0))?;
         Self::new(&[ones.view()])
     }
 
@@ -73,7 +74,7 @@ impl<T: Element> NullSpace<T> {
         (0..basis.count()).try_for_each(|index| {
             let vector = basis.column(index)?;
             x.iter().try_for_each(|x| x.expect_same_ranks(&vector, "a vector and the null space"))?;
-            let parts = x.iter().map(|x| x.dot(&vector)).collect::<Result<Vec<_>>>()?;
+            let parts = x.iter().map(|x| vector.on(x.queue()).dot(x)).collect::<Result<Vec<_>>>()?;
             x.iter_mut().zip(parts).try_for_each(|(x, part)| x.axpy(-part, &vector))
         })
     }
@@ -84,15 +85,17 @@ impl<T: Element> NullSpace<T> {
         let (Some(basis), Some(noise)) = (&self.basis, &self.noise) else { return Ok(()) };
         let sizes = probe::row_sizes(a, noise)?;
         // A floor for the sizes, so that a row whose entries are mere rounding errors cannot fail the test.
-        let least = sizes.norm_max()?.cast::<T>() * T::narrow(epsilon::<T>());
+        let least = sizes.norm_max()?.real_as::<T>() * T::of_real(epsilon::<T>());
         let mut images = MultiVector::zeros_like(noise, basis.count())?;
         let own_lines = Site::unattributed();
         a.apply_columns(noise.queue(), basis.columns(..)?, &mut images)?;
         drop(own_lines);
         for index in 0..basis.count() {
             let (vector, image) = (basis.column(index)?, images.column(index)?);
-            let shares = sizes.expr().select(image.expr().abs() / sizes.expr().max(&least), T::default());
-            let share = read(&(shares.greatest()? / vector.norm_max()?.cast()))?;
+            let shares = sizes
+                .expr()
+                .select(image.expr().abs() / sizes.expr().apply(Arith::Max, [(&least).into()]), T::default());
+            let share = read(&(shares.extreme(Fold::Max)? / vector.norm_max()?.real_as()))?;
             if share > tolerance.clamp(epsilon::<T>().sqrt(), 1e-3) {
                 return Err(Error::invalid(format!(
                     "vector {index} of the null space is not in the matrix's null space: a row of their product is \

@@ -8,7 +8,7 @@ use super::{
     columns::{Coefficient, Scalars, Vectors, keep},
 };
 use crate::{
-    Element, Expr, Iteration, Plan, Queue, Result, Scalar, Vector, VectorMut, VectorRef, ledger,
+    Expr, Iteration, Number, Plan, Queue, Result, Scalar, Vector, VectorMut, VectorRef, ledger,
     operator::{Operator, apply_each},
 };
 
@@ -77,20 +77,20 @@ impl Tests<'_> {
     }
 
     /// Each of `condition` is 0 or 1.
-    pub fn stop_if<T: Element>(&mut self, condition: Scalars<T>, outcome: Outcome) -> Result<()> {
+    pub fn stop_if<T: Number>(&mut self, condition: Scalars<T>, outcome: Outcome) -> Result<()> {
         let Some(Verdicts { codes, .. }) = &mut self.verdicts else {
-            return self.iteration.stop_if(condition.of(0), outcome as u16);
+            return self.iteration.stop_if(condition.of(0).real(), outcome as u16);
         };
-        *codes = codes.select(&*codes, condition.cast() * f64::from(outcome as u16 + 1));
+        *codes = codes.select(&*codes, condition.real_as() * f64::from(outcome as u16 + 1));
         Ok(())
     }
 
     /// Reports the residual norm, and stops if it is small enough, no number, or hopelessly large.
-    pub fn check<T: Element>(&mut self, residual_norm: &Scalars<T>) -> Result<()> {
-        let norm = residual_norm.cast::<f64>();
+    pub fn check<T: Number>(&mut self, residual_norm: &Scalars<T>) -> Result<()> {
+        let norm = residual_norm.real_as::<f64>();
         let shown = match &self.verdicts {
             Some(verdicts) => verdicts.codes.select(0.0, &norm * self.of_tasks(|task| task.weight)),
-            None => norm.cast(),
+            None => norm.real_as(),
         };
         self.iteration.report(&fold(shown, |a, b| a.max(b)))?;
         self.stop_if(norm.less_equal(self.of_tasks(|task| task.target)), Outcome::Converged)?;
@@ -98,11 +98,11 @@ impl Tests<'_> {
         self.stop_if(self.of_tasks(|task| task.diverged).less(&norm), Outcome::Diverged)?;
         let Some(verdicts) = &mut self.verdicts else { return Ok(()) };
         verdicts.store()?;
-        self.iteration.stop_if(fold(verdicts.codes.cast(), |a, b| a.min(b)), 0)
+        self.iteration.stop_if(fold(verdicts.codes.real_as(), |a, b| a.min(b)), 0)
     }
 
     /// `x += a p`, for the columns that still run.
-    pub fn axpy<T: Element>(&self, x: &mut [VectorMut<'_, T>], a: &Scalars<T>, p: &Vectors<T>) -> Result<()> {
+    pub fn axpy<T: Number>(&self, x: &mut [VectorMut<'_, T>], a: &Scalars<T>, p: &Vectors<T>) -> Result<()> {
         x.iter_mut().enumerate().try_for_each(|(j, x)| {
             let p = p.column(j)?;
             match self.has_stopped(j) {
@@ -113,18 +113,18 @@ impl Tests<'_> {
     }
 
     /// `p = z + b p`, for the columns that still run.
-    pub fn xpby<T: Element>(&self, p: &mut Vectors<T>, z: &Vectors<T>, b: &Scalars<T>) -> Result<()> {
+    pub fn xpby<T: Number>(&self, p: &mut Vectors<T>, z: &Vectors<T>, b: &Scalars<T>) -> Result<()> {
         p.for_each(|mut p, j| {
             let z = z.column(j)?;
             match self.has_stopped(j) {
                 Some(stopped) => p.update(|p| stopped.select(p.clone(), p * b.of(j) + &z)),
-                None => p.axpby(T::narrow(1.0), &z, b.of(j)),
+                None => p.axpby(T::of_real(1.0), &z, b.of(j)),
             }
         })
     }
 
-    fn has_stopped<'e, T: Element>(&self, column: usize) -> Option<Expr<'e, T>> {
-        self.verdicts.as_ref().map(|verdicts| verdicts.codes.of(column).cast::<T>().into())
+    fn has_stopped<'e, T: Number>(&self, column: usize) -> Option<Expr<'e, T>> {
+        self.verdicts.as_ref().map(|verdicts| verdicts.codes.of(column).real_as::<T>().into())
     }
 }
 
@@ -192,7 +192,7 @@ impl Control<'_> {
     }
 
     /// Drops the columns that have stopped from all that the next iteration needs. Returns whether any is left.
-    pub fn drop_stopped<T: Element>(
+    pub fn drop_stopped<T: Number>(
         &mut self,
         x: &mut Vec<VectorMut<'_, T>>,
         vectors: &mut [&mut Vectors<T>],
@@ -210,7 +210,7 @@ impl Control<'_> {
 }
 
 /// `y = M x` for vectors that lie apart, or a copy if there is no preconditioner.
-pub(super) fn precondition_each<T: Element>(
+pub(super) fn precondition_each<T: Number>(
     m: Option<&dyn Operator<T>>,
     x: &[VectorRef<'_, T>],
     y: &mut [VectorMut<'_, T>],
@@ -221,6 +221,6 @@ pub(super) fn precondition_each<T: Element>(
     }
 }
 
-pub(super) fn views<'a, T: Element>(vectors: &'a [VectorMut<'_, T>]) -> Vec<VectorRef<'a, T>> {
+pub(super) fn views<'a, T: Number>(vectors: &'a [VectorMut<'_, T>]) -> Vec<VectorRef<'a, T>> {
     vectors.iter().map(VectorMut::view).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::CsrMatrix;
 use crate::{
-    Element, Error, Result,
+    Error, Number, Result,
     host::{TryGrow, exhausted, zeros},
 };
 
@@ -37,7 +37,7 @@ pub(crate) struct Triplets<T> {
     values: Vec<T>,
 }
 
-impl<T: Element> Triplets<T> {
+impl<T: Number> Triplets<T> {
     #[inline]
     pub fn push(&mut self, row: u32, column: u32, value: T) -> Result<()> {
         if self.keys.len() == self.keys.capacity() {
@@ -125,7 +125,7 @@ fn permute<T>(positions: &mut [u32], columns: &mut [u32], values: &mut [T], firs
     }
 }
 
-impl<T: Element> CsrMatrix<T> {
+impl<T: Number> CsrMatrix<T> {
     /// Sorts each row, and sums the entries that share a place if `may_sum(row, column)` agrees.
     pub(super) fn from_unsorted_parts(
         columns: usize,
@@ -168,9 +168,13 @@ impl<T: Element> CsrMatrix<T> {
         Ok(Self::from_sorted_parts(rows, columns, starts, indices, values))
     }
 
-    /// This square matrix, with each entry off the diagonal also in its mirror place, times `sign`.
+    /// This square matrix, with each entry off the diagonal also in its mirror place, as `image` has it.
     /// If that place is taken, the error is `taken(row, column)`.
-    pub(crate) fn mirrored(self, sign: f64, taken: impl Fn(usize, usize) -> Error) -> Result<Self> {
+    pub(crate) fn mirrored(
+        self,
+        image: impl Fn(T::Wide) -> T::Wide,
+        taken: impl Fn(usize, usize) -> Error,
+    ) -> Result<Self> {
         let rows = self.rows();
         let mut starts = zeros(rows + 1)?;
         for i in 0..rows {
@@ -187,7 +191,7 @@ impl<T: Element> CsrMatrix<T> {
             for (j, value) in self.row(i) {
                 place(i, j, value);
                 if j != i {
-                    place(j, i, T::narrow(sign * value.widen()));
+                    place(j, i, T::narrow(image(value.widen())));
                 }
             }
         }

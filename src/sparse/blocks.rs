@@ -8,7 +8,7 @@ use super::{
     kernels,
     patterns::{product_pattern, scratch, transposed_pattern},
 };
-use crate::{Element, Queue, Result, Vector, VectorMut, VectorRef, primitives::Pattern};
+use crate::{Element, Number, Queue, Result, Vector, VectorMut, VectorRef, primitives::Pattern};
 
 /// A matrix of blocks of `shape[0]` by `shape[1]`. Its values lie line by line, as they would without blocks.
 pub(crate) struct Blocks<T> {
@@ -24,7 +24,7 @@ pub(crate) struct BlocksRef<'a, T> {
     pub values: VectorRef<'a, T>,
 }
 
-impl<T: Element> Blocks<T> {
+impl<T: Number> Blocks<T> {
     /// The values get their memory when they are first used.
     pub fn zeros(pattern: Arc<Pattern>, shape: [usize; 2]) -> Result<Self> {
         let values = pattern.columns.queue().zeros(pattern.rows.entries * shape[0] * shape[1])?;
@@ -96,11 +96,11 @@ pub(crate) fn multiply_matrices<L: Element, R: Element>(
 pub(crate) type Term<'a, T> = (f64, VectorRef<'a, T>);
 
 /// At most two terms, made up with zero times `any`.
-pub(super) fn two_terms<'a, T: Element>(terms: &[Term<'a, T>], any: VectorRef<'a, T>) -> [Term<'a, T>; 2] {
+pub(super) fn two_terms<'a, T: Number>(terms: &[Term<'a, T>], any: VectorRef<'a, T>) -> [Term<'a, T>; 2] {
     [0, 1].map(|k| terms.get(k).copied().unwrap_or((0.0, any)))
 }
 
-impl<T: Element> BlocksRef<'_, T> {
+impl<T: Number> BlocksRef<'_, T> {
     pub fn queue(&self) -> &Queue {
         self.values.queue()
     }
@@ -120,18 +120,23 @@ impl<T: Element> BlocksRef<'_, T> {
 
     /// Whether the CPU has a product of its own for a single vector and these blocks.
     pub fn has_cpu_product(self) -> bool {
-        matches!(self.shape, [1, 1] | [3 | 6, 3 | 6])
+        !T::IS_COMPLEX && matches!(self.shape, [1, 1] | [3 | 6, 3 | 6])
     }
 
     /// Sets `y` to the matrix times `x`, plus at most two other terms, on `y`'s queue. The lengths must fit.
-    pub fn multiply<V: Element>(self, x: Term<'_, V>, others: &[Term<'_, V>], y: VectorMut<'_, V>) -> Result<()> {
+    pub fn multiply<V: Number<Wide = T::Wide>>(
+        self,
+        x: Term<'_, V>,
+        others: &[Term<'_, V>],
+        y: VectorMut<'_, V>,
+    ) -> Result<()> {
         assert_eq!(x.1.len(), self.columns());
         self.multiply_from(0, 1, x, others, y)
     }
 
     /// The same for `width` [interleaved](super::columns) vectors, where `x` has only some of the columns of blocks, from
     /// `first` on. Rows that name others are wrong.
-    pub fn multiply_from<V: Element>(
+    pub fn multiply_from<V: Number<Wide = T::Wide>>(
         self,
         first: usize,
         width: usize,
@@ -146,11 +151,30 @@ impl<T: Element> BlocksRef<'_, T> {
         let queue = y.queue().clone();
         let items = self.pattern.rows.items(r).on(&queue).for_vectors(1, width);
         let (shift, last) = ((first as u32).wrapping_neg(), (x.len() / (c * width)).saturating_sub(1) as u32);
-        let (a, values, y) = (&**self.pattern, &self.values, &mut y);
-        let on_cpu = queue.takes_cpu_forms();
+        let (a, on_cpu) = (&**self.pattern, queue.takes_cpu_forms());
+        if width == 1 && !(on_cpu && self.has_cpu_product()) {
+            return kernels::multiply(
+                items,
+                a,
+                &self.values,
+                r,
+                c,
+                shift,
+                last,
+                alpha,
+                &x,
+                beta,
+                &u,
+                gamma,
+                &v,
+                &mut y,
+            );
+        }
+        assert!(!T::IS_COMPLEX, "a complex matrix takes its vectors one by one");
+        let (values, y) = (&self.values.as_real(), &mut y.as_real_mut());
+        let [x, u, v] = [&x, &u, &v].map(VectorRef::as_real);
         if width == 1 {
-            let multiply = if on_cpu && self.has_cpu_product() { kernels::multiply_on_cpu } else { kernels::multiply };
-            return multiply(items, a, values, r, c, shift, last, alpha, &x, beta, &u, gamma, &v, y);
+            return kernels::multiply_on_cpu(items, a, values, r, c, shift, last, alpha, &x, beta, &u, gamma, &v, y);
         }
         let multiply = if on_cpu { kernels::multiply_columns_on_cpu } else { kernels::multiply_columns };
         multiply(items, a, values, r, c, width, shift, last, alpha, &x, beta, &u, gamma, &v, y)
@@ -162,7 +186,10 @@ impl<T: Element> BlocksRef<'_, T> {
     }
 
     /// The product with `b`, where neither has blocks.
-    pub fn product(self, b: BlocksRef<'_, T>) -> Result<Blocks<T>> {
+    pub fn product(self, b: BlocksRef<'_, T>) -> Result<Blocks<T>>
+    where
+        T: Element,
+    {
         let pattern = product_pattern(self.pattern, b.pattern, None)?;
         let mut values = self.queue().zeros(pattern.rows.entries)?;
         multiply_matrices(self, b, &pattern, Share { rows: 0..self.rows(), inner: 0..b.rows() }, &mut values)?;
@@ -179,7 +206,7 @@ impl<T: Element> BlocksRef<'_, T> {
 }
 
 /// The vector in another precision, which is itself if that is its own.
-pub(crate) fn converted<T: Element, U: Element>(x: Vector<T>) -> Result<Vector<U>> {
+pub(crate) fn converted<T: Number, U: Number<Wide = T::Wide>>(x: Vector<T>) -> Result<Vector<U>> {
     match (Box::new(x) as Box<dyn std::any::Any>).downcast() {
         Ok(same) => Ok(*same),
         Err(x) => {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::assemble::{Triplets, check_shape};
-use crate::{Element, Error, Result, host::TryCollect};
+use crate::{Error, Number, Result, host::TryCollect};
 
 /// A sparse matrix in host memory, stored by rows.
 ///
@@ -26,7 +26,7 @@ pub struct CsrMatrix<T> {
     values: Vec<T>,
 }
 
-impl<T: Element> CsrMatrix<T> {
+impl<T: Number> CsrMatrix<T> {
     /// Copies a matrix whose row `i` has the entries `row_starts[i]..row_starts[i + 1]`, in any order.
     /// Indices count from zero.
     pub fn new(
@@ -160,7 +160,7 @@ impl<T: Element> CsrMatrix<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for CsrMatrix<T> {
+impl<T: Number> fmt::Debug for CsrMatrix<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "CsrMatrix({} by {}, {} entries)", self.rows(), self.columns, self.nonzeros())
     }

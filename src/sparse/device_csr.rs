@@ -9,12 +9,13 @@ use super::{
     CsrMatrix,
     assemble::check_shape,
     blocks::{Blocks, BlocksRef},
+    get_or_make,
     kernels::{self, product::WIDEST, validate},
     patterns,
     spread::Ghosts,
 };
 use crate::{
-    Context, Element, Error, IndexArray, Queue, Readable, Result, Vector, VectorBase, Writable,
+    Context, Element, Error, IndexArray, Number, Queue, Readable, Result, Vector, VectorBase, Writable,
     host::TryCollect,
     primitives::{Items, Pattern, Segments},
     site::{Origin, Site},
@@ -58,7 +59,7 @@ impl<T> From<Blocks<T>> for DeviceCsr<T> {
     }
 }
 
-impl<T: Element> DeviceCsr<T> {
+impl<T: Number> DeviceCsr<T> {
     /// Puts a host matrix on the device.
     #[track_caller]
     pub fn new(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
@@ -223,10 +224,7 @@ impl<T: Element> DeviceCsr<T> {
     ) -> Result<()> {
         let _attributed = Site::caller().attribute();
         expect_product(self.columns(), self.rows(), x.len(), y.len())?;
-        let transpose = match self.transpose.get() {
-            Some(transpose) => transpose,
-            None => self.view().transpose().map(|transpose| self.transpose.get_or_init(|| transpose))?,
-        };
+        let transpose = get_or_make(&self.transpose, || self.view().transpose())?;
         transpose.view().multiply((1.0, x.view()), &[], y.view_mut())
     }
 
@@ -244,27 +242,21 @@ impl<T: Element> DeviceCsr<T> {
         self.expect_fit((self.rows(), self.columns()) == (b.rows(), b.columns()), "sum", b)?;
         let (left, right) = (&*self.plain.pattern, &*b.plain.pattern);
         let mut sum = Blocks::zeros(patterns::union_pattern(left, right)?, [1, 1])?;
-        let (alpha, a, beta, b) = (alpha.widen(), &self.plain.values, beta.widen(), &b.plain.values);
+        let (alpha, a, beta, b) = (alpha.f64_parts(), &self.plain.values, beta.f64_parts(), &b.plain.values);
         kernels::add_matrices(
             sum.pattern.rows.heavy_items(1),
-            alpha,
+            alpha[0],
+            alpha[1],
             left,
             a,
-            beta,
+            beta[0],
+            beta[1],
             right,
             b,
             &*sum.pattern,
             &mut sum.values,
         )?;
         Ok(sum.into())
-    }
-
-    /// `A B`. Entries that cancel are kept as zeros.
-    #[track_caller]
-    pub fn product(&self, b: &Self) -> Result<Self> {
-        let _attributed = Site::caller().attribute();
-        self.expect_fit(self.columns() == b.rows(), "product", b)?;
-        self.plain.view().product(b.plain.view()).map(Self::from)
     }
 
     pub(super) fn expect_fit(&self, fits: bool, what: &str, other: &Self) -> Result<()> {
@@ -274,6 +266,16 @@ impl<T: Element> DeviceCsr<T> {
         } else {
             Err(Error::mismatch(format!("the {what} at {} mixes a {a} matrix with a {b} one", Site::caller())))
         }
+    }
+}
+
+impl<T: Element> DeviceCsr<T> {
+    /// `A B`. Entries that cancel are kept as zeros.
+    #[track_caller]
+    pub fn product(&self, b: &Self) -> Result<Self> {
+        let _attributed = Site::caller().attribute();
+        self.expect_fit(self.columns() == b.rows(), "product", b)?;
+        self.plain.view().product(b.plain.view()).map(Self::from)
     }
 }
 
@@ -304,7 +306,7 @@ pub(crate) fn expect_product(rows: usize, columns: usize, x: usize, y: usize) ->
     )))
 }
 
-impl<T: Element> fmt::Debug for DeviceCsr<T> {
+impl<T: Number> fmt::Debug for DeviceCsr<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DeviceCsr({} by {}, {} entries)", self.rows(), self.columns(), self.nonzeros())
     }

@@ -8,11 +8,14 @@ use std::ops::Range;
 
 use super::{
     DeviceCsr,
+    blocks::Blocks,
+    kernels,
     stored::{Rows, Stored},
 };
 use crate::{
-    Element, Error, Queue, Result, Vector, VectorRef,
+    Error, IndexArray, Number, Queue, Result, Vector, VectorRef,
     host::{TryCollect, TryGrow},
+    primitives::{Items, Pattern, Segments},
 };
 
 /// The entries in a piece, and the pieces in one sum.
@@ -38,7 +41,7 @@ fn cut(spans: &mut [Range<usize>]) -> Result<Vec<Range<usize>>> {
     Ok(pieces)
 }
 
-impl<T: Element> LongRows<T> {
+impl<T: Number> LongRows<T> {
     /// `long` is in ascending order.
     #[track_caller]
     pub fn new(queue: &Queue, rows: usize, long: &[usize], row: Rows<'_, '_, T>) -> Result<Self> {
@@ -54,7 +57,7 @@ impl<T: Element> LongRows<T> {
 
         let count =
             u32::try_from(entries.len()).map_err(|_| Error::invalid("the matrix has too many entries in long rows"))?;
-        let (numbers, ones): (Vec<u32>, _) = ((0..count).try_vec()?, [T::narrow(1.0); PIECE]);
+        let (numbers, ones): (Vec<u32>, _) = ((0..count).try_vec()?, [T::of_real(1.0); PIECE]);
         let sum_of = |span: &Range<usize>| (&numbers[span.clone()], &ones[..span.len()]);
         let mut sums = Vec::new();
         while spans.iter().any(|span| span.len() > PIECE) {
@@ -72,8 +75,14 @@ impl<T: Element> LongRows<T> {
 
     /// A matrix of the long rows alone.
     pub fn to_csr(&self, width: usize) -> Result<DeviceCsr<T>> {
-        let join = |parts: DeviceCsr<T>, sums: &Stored<T>| sums.to_csr(parts.rows())?.product(&parts);
-        self.sums.iter().chain([&self.last]).try_fold(self.pieces.to_csr(width)?, join)
+        // The pieces lie in order, so only the rows' starts differ.
+        let Blocks { pattern, values, .. } = self.pieces.to_csr(width)?.plain;
+        let queue = values.queue();
+        let owners = IndexArray::upload(queue, &self.owners.iter().map(|&row| row as u32).try_vec()?)?;
+        let mut lengths = IndexArray::zeros(queue, self.last.rows)?;
+        kernels::join_pieces(Items::new(queue, owners.len()), &pattern.rows.starts, &owners, &mut lengths)?;
+        let pattern = Pattern { rows: Segments::new(&lengths)?, columns: pattern.columns.duplicate()?, width };
+        Ok(Blocks { pattern: pattern.into(), shape: [1, 1], values }.into())
     }
 
     /// A few numbers for each long row, whose sum is its product with `x`. On `x`'s queue.

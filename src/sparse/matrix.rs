@@ -5,12 +5,12 @@ use std::{fmt, sync::OnceLock};
 use super::{
     CsrMatrix, DeviceCsr,
     device_csr::expect_product,
-    fixed_rows,
+    fixed_rows, get_or_make,
     long_rows::LongRows,
     stored::{Rows, Stored},
 };
 use crate::{
-    Context, Element, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable, host::TryCollect, site::Site,
+    Context, Number, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable, host::TryCollect, site::Site,
 };
 
 /// One thread sums one row, so a longer row is cut into pieces that are summed side by side. Reproducible
@@ -62,7 +62,7 @@ fn count<T>(rows: usize, row: Rows<'_, '_, T>) -> usize {
     (0..rows).map(|index| row(index).0.len()).sum()
 }
 
-impl<T: Element> SparseMatrix<T> {
+impl<T: Number> SparseMatrix<T> {
     /// Puts a host matrix on the device.
     #[track_caller]
     pub fn new(context: &Context, matrix: &CsrMatrix<T>) -> Result<Self> {
@@ -234,20 +234,14 @@ impl<T: Element> SparseMatrix<T> {
         y: &mut VectorBase<T, impl Writable>,
     ) -> Result<()> {
         let _attributed = Site::caller().attribute();
-        let transpose = match self.transpose.get() {
-            Some(transpose) => transpose,
-            None => self.to_csr()?.transpose().map(|transpose| self.transpose.get_or_init(|| transpose.into()))?,
-        };
-        transpose.multiply(x, y)
+        get_or_make(&self.transpose, || self.to_csr()?.transpose().map(Box::new))?.multiply(x, y)
     }
 
     /// The copy that several columns share a pass over. The first call, and the first after a refill, stores it.
     #[track_caller]
     pub(crate) fn compressed(&self) -> Result<&DeviceCsr<T>> {
-        match self.compressed.get() {
-            Some(copy) => Ok(copy),
-            None => self.to_csr().map(|copy| &**self.compressed.get_or_init(|| copy.into())),
-        }
+        let _attributed = Site::caller().attribute();
+        Ok(get_or_make(&self.compressed, || self.to_csr().map(Box::new))?)
     }
 
     /// A copy in compressed rows, made on the device.
@@ -255,7 +249,7 @@ impl<T: Element> SparseMatrix<T> {
     pub fn to_csr(&self) -> Result<DeviceCsr<T>> {
         let _attributed = Site::caller().attribute();
         let short = self.short.to_csr(self.columns)?;
-        let one = T::narrow(1.0);
+        let one = T::of_real(1.0);
         self.long.iter().try_fold(short, |short, long| short.sum(one, &long.to_csr(self.columns)?, one))
     }
 
@@ -270,7 +264,7 @@ impl<T: Element> SparseMatrix<T> {
         expect_product(self.rows(), self.columns, x.len(), y.len())?;
         let Some(long) = &self.long else { return self.short.product(x, y, scaling) };
         let queue = y.queue().clone();
-        let one = Scalar::from(T::narrow(1.0));
+        let one = Scalar::from(T::of_real(1.0));
         let _attributed = site.attribute();
         queue.record(|| {
             let partial = long.partial_sums(x.on(&queue))?;

@@ -29,3 +29,11 @@ pub(crate) use matrix::Values;
 pub use refill::Assembly;
 pub use source::DeviceMatrix;
 pub(crate) use source::sealed::Sealed;
+
+/// What `place` holds, which its first use makes.
+pub(crate) fn get_or_make<E>(
+    place: &std::sync::OnceLock<E>,
+    make: impl FnOnce() -> crate::Result<E>,
+) -> crate::Result<&E> {
+    place.get().map_or_else(|| make().map(|made| place.get_or_init(|| made)), Ok)
+}

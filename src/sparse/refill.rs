@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{CsrMatrix, SparseMatrix, matrix::Values};
-use crate::{Context, Element, IndexSet, Readable, Result, Vector, VectorBase, host::TryCollect};
+use crate::{Context, IndexSet, Number, Readable, Result, Vector, VectorBase, host::TryCollect};
 
 /// A sparse matrix that is summed on the device from triplets whose places stay and whose values change.
 ///
@@ -33,7 +33,7 @@ pub struct Assembly<T> {
     sources: Vec<IndexSet>,
 }
 
-impl<T: Element> Assembly<T> {
+impl<T: Number> Assembly<T> {
     /// A matrix of zeros with an entry at each `(row, column)`. These may repeat, and come in any order.
     #[track_caller]
     pub fn new(context: &Context, rows: usize, columns: usize, places: &[(usize, usize)]) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{DeviceCsr, blocks::Blocks, kernels};
 use crate::{
-    Element, IndexArray, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable,
+    IndexArray, Number, Queue, Readable, Result, Scalar, Vector, VectorBase, Writable,
     coherence::Mode,
     engine::{Code, Word},
     host::TryCollect,
@@ -23,7 +23,7 @@ pub(super) struct Stored<T> {
     pub values: Vector<T>,
 }
 
-impl<T: Element> Stored<T> {
+impl<T: Number> Stored<T> {
     #[track_caller]
     pub fn new(queue: &Queue, rows: usize, row: Rows<'_, '_, T>) -> Result<Self> {
         let order = if queue.stream().is_some() { Order::AsGiven } else { Order::LongestFirst };
@@ -97,8 +97,8 @@ impl<T: Element> Stored<T> {
             Word::Number(x.len()),
         ];
         match scaling {
-            Some([a, b]) => y.run(Code::ProductAdd, &words, &[&a.0, &b.0], origin).map(drop),
-            None => y.run(Code::Product, &words, &[], origin).map(drop),
+            Some([a, b]) => y.run(Code::ProductAdd, &words, &[a, b], origin),
+            None => y.run(Code::Product, &words, &[], origin),
         }
     }
 }

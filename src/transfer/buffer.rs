@@ -9,7 +9,7 @@ use std::{
 pub(super) use sealed::{Cargo, Erased};
 
 use crate::{
-    Context, Element, Error, ErrorKind, Result,
+    Context, Error, ErrorKind, Number, Result,
     runtime::{HostEnd, Pinned},
     site::Origin,
 };
@@ -26,7 +26,7 @@ pub struct PinnedBuffer<T> {
 impl Context {
     /// `len` zeros in page-locked memory; on the CPU, in plain memory.
     #[track_caller]
-    pub fn pinned<T: Element>(&self, len: usize) -> Result<PinnedBuffer<T>> {
+    pub fn pinned<T: Number>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         let bytes = len.checked_mul(size_of::<T>()).filter(|bytes| *bytes <= isize::MAX as usize / 2);
         let too_many = || Error::new(ErrorKind::OutOfMemory, format!("{len} entries do not fit in any memory"));
         let memory = Pinned::zeros(self.queue().device(), bytes.ok_or_else(too_many)?, Origin::here("pinned buffer"))?;
@@ -34,7 +34,7 @@ impl Context {
     }
 }
 
-impl<T: Element> Deref for PinnedBuffer<T> {
+impl<T: Number> Deref for PinnedBuffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -42,13 +42,13 @@ impl<T: Element> Deref for PinnedBuffer<T> {
     }
 }
 
-impl<T: Element> DerefMut for PinnedBuffer<T> {
+impl<T: Number> DerefMut for PinnedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         self.memory.values_mut()
     }
 }
 
-impl<T: Element> fmt::Debug for PinnedBuffer<T> {
+impl<T: Number> fmt::Debug for PinnedBuffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PinnedBuffer").field("len", &self.len()).field("device", &self.memory.device.id).finish()
     }
@@ -57,8 +57,8 @@ impl<T: Element> fmt::Debug for PinnedBuffer<T> {
 /// Host memory for an upload or a download: a `Vec<T>` or a [`PinnedBuffer<T>`]. The trait is sealed.
 pub trait HostBuffer<T>: Cargo + DerefMut<Target = [T]> {}
 
-impl<T: Element> HostBuffer<T> for Vec<T> {}
-impl<T: Element> HostBuffer<T> for PinnedBuffer<T> {}
+impl<T: Number> HostBuffer<T> for Vec<T> {}
+impl<T: Number> HostBuffer<T> for PinnedBuffer<T> {}
 
 mod sealed {
     pub struct Erased(pub(crate) super::HostEnd);
@@ -82,7 +82,7 @@ impl Cargo for () {
     }
 }
 
-impl<T: Element> Cargo for Vec<T> {
+impl<T: Number> Cargo for Vec<T> {
     fn erase(self) -> Erased {
         Erased(HostEnd::pageable(self))
     }
@@ -93,7 +93,7 @@ impl<T: Element> Cargo for Vec<T> {
     }
 }
 
-impl<T: Element> Cargo for PinnedBuffer<T> {
+impl<T: Number> Cargo for PinnedBuffer<T> {
     fn erase(self) -> Erased {
         Erased(HostEnd::Pinned(self.memory))
     }

@@ -15,7 +15,7 @@ pub use buffer::{HostBuffer, PinnedBuffer};
 use parking_lot::Mutex;
 
 use crate::{
-    Element, Error, Readable, Result, VectorBase, Writable,
+    Error, Number, Readable, Result, VectorBase, Writable,
     coherence::{Mode, Side},
     engine::Cut,
     runtime::{CopyWork, PendingCopy, background},
@@ -114,7 +114,7 @@ impl<B> fmt::Debug for Transfer<B> {
     }
 }
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
     /// Starts to copy the entries into `buffer`, which is as long, behind their last writer. Later writers
     /// follow the copy.
     #[track_caller]
@@ -144,7 +144,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Writable> VectorBase<T, S> {
     /// Starts to set the entries from `buffer`, which is as long, behind all work that uses them. A `Vec`
     /// goes through page-locked staging, piece by piece.
     #[track_caller]

@@ -2,14 +2,14 @@
 
 use super::{Readable, VectorBase, VectorMut, VectorRef, Writable};
 use crate::{
-    Element, Queue, Result,
+    Number, Queue, Result,
     backend::Touch,
     coherence::Mode,
     engine::{Cut, record},
     site::Origin,
 };
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
     /// Runs what this thread has recorded, before an access that cannot be recorded.
     #[inline]
     pub(crate) fn interrupt(&self, mode: Mode, cut: Cut, origin: Origin) -> Result<()> {
@@ -66,7 +66,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Writable> VectorBase<T, S> {
     /// The entries, on the host, to change. Waits for their readers too, an unfinished upload included.
     #[track_caller]
     #[inline]
@@ -82,7 +82,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
         self.interrupt(Mode::Write, Cut::Host, origin)?;
         let values = self.parts_mut().view.host(Mode::Write, origin)?;
         if poisons {
-            values.fill(T::narrow(f64::NAN));
+            values.fill(T::of_real(f64::NAN));
         }
         Ok(values)
     }
@@ -106,13 +106,13 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     #[track_caller]
     pub fn with_device_write<R>(&mut self, queue: &Queue, work: impl FnOnce(*mut T) -> R) -> Result<R> {
         if self.poisons() {
-            self.on_mut(queue).fill(T::narrow(f64::NAN))?;
+            self.on_mut(queue).fill(T::of_real(f64::NAN))?;
         }
         self.lend_device(queue, Mode::Write, Origin::here("write-only device view"), work)
     }
 }
 
-impl<'a, T: Element> VectorRef<'a, T> {
+impl<'a, T: Number> VectorRef<'a, T> {
     /// As [`host`](VectorBase::host), for as long as this view's own borrow.
     #[track_caller]
     #[inline]
@@ -123,7 +123,7 @@ impl<'a, T: Element> VectorRef<'a, T> {
     }
 }
 
-impl<'a, T: Element> VectorMut<'a, T> {
+impl<'a, T: Number> VectorMut<'a, T> {
     /// As [`host_mut`](VectorBase::host_mut), for as long as this view's own borrow.
     #[track_caller]
     #[inline]

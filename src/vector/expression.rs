@@ -2,12 +2,15 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData, ops, sync::Arc};
 
+use smallvec::SmallVec;
+
 use super::{Readable, VectorBase, Writable, length_mismatch, ownership::Parts};
 use crate::{
-    Element, Error, Result, Scalar,
+    Complex, Element, Error, Number, Result, Scalar,
     coherence::Mode,
+    element::Dtype,
     engine::{Op, PassBuilder, Value, Word},
-    ir::{Arith, Fold, Val},
+    ir::{Arith, Fold, Node, Val},
     runtime::Region,
     site::Origin,
 };
@@ -19,10 +22,12 @@ const MOST_FORMULAS: usize = 8;
 
 #[derive(Clone)]
 enum Term<'a> {
-    Vector(Parts<'a>),
+    /// With its type, which is the expression's or that of its parts.
+    Vector(Parts<'a>, Dtype),
     /// The vector that [`VectorBase::update`] was called on, by its [`identity`].
     Output((usize, usize)),
-    Scalar(Value),
+    /// By its parts.
+    Scalar(SmallVec<[Value; 2]>),
     /// Takes its operands from the terms before it.
     Apply(Arith),
 }
@@ -63,7 +68,7 @@ struct Lowered<'a> {
     scalars: Vec<&'a Value>,
 }
 
-impl<'a, T: Element> Expr<'a, T> {
+impl<'a, T: Number> Expr<'a, T> {
     fn leaf(term: Term<'a>) -> Self {
         Self { terms: vec![term], element: PhantomData }
     }
@@ -98,24 +103,38 @@ impl<'a, T: Element> Expr<'a, T> {
         self.apply(Arith::Pow, [exponent.into()])
     }
 
-    /// The smaller of the two, or NaN if either is.
-    pub fn min(self, other: impl Into<Self>) -> Self {
-        self.apply(Arith::Min, [other.into()])
+    /// The conjugate.
+    pub fn conj(self) -> Self {
+        self.apply(Arith::Conj, [])
     }
 
-    /// The larger of the two, or NaN if either is.
-    pub fn max(self, other: impl Into<Self>) -> Self {
-        self.apply(Arith::Max, [other.into()])
+    /// The real part. [`VectorBase::assign_real`] stores it in a real vector.
+    pub fn real(self) -> Self {
+        self.apply(Arith::Real, [])
     }
 
-    /// 1 where this is less than `other`, else 0.
-    pub fn less(self, other: impl Into<Self>) -> Self {
-        self.apply(Arith::Less, [other.into()])
+    /// The imaginary part, as a real number.
+    pub fn imaginary(self) -> Self {
+        self.apply(Arith::Imaginary, [])
     }
 
-    /// 1 where this is at most `other`, else 0.
-    pub fn less_equal(self, other: impl Into<Self>) -> Self {
-        self.apply(Arith::LessEqual, [other.into()])
+    /// The entries of a real vector, in an expression that may be complex.
+    pub fn from_real(real: &'a VectorBase<T::Part, impl Readable>) -> Self {
+        Self::leaf(Term::Vector(real.parts(), T::DTYPE.part()))
+    }
+
+    /// The memory of `entries`, as numbers of the type `ty`, which is `T` or that of its parts.
+    #[cfg(feature = "capi")]
+    pub(crate) fn of_entries(entries: super::VectorRef<'a, T::Part>, ty: Dtype) -> Self {
+        Self::leaf(Term::Vector(entries.data.0, ty))
+    }
+
+    /// From the real and the imaginary parts. A real type ignores the latter.
+    pub fn from_parts(
+        real: &'a VectorBase<T::Part, impl Readable>,
+        imaginary: &'a VectorBase<T::Part, impl Readable>,
+    ) -> Self {
+        Self::from_real(real).apply(Arith::Compose, [Self::from_real(imaginary)])
     }
 
     /// 1 where this equals `other`, else 0.
@@ -141,43 +160,50 @@ impl<'a, T: Element> Expr<'a, T> {
 
     /// The 2-norm over all entries.
     #[track_caller]
-    pub fn norm(&self) -> Result<Scalar<T::Real>> {
+    pub fn norm(&self) -> Result<Scalar<T::Part>> {
         self.reduce(Fold::Norm)
     }
 
-    /// The least over all entries.
+    /// The least or greatest of the real parts.
     #[track_caller]
-    pub fn least(&self) -> Result<Scalar<T>> {
-        self.reduce(Fold::Min)
-    }
-
-    /// The greatest over all entries.
-    #[track_caller]
-    pub fn greatest(&self) -> Result<Scalar<T>> {
-        self.reduce(Fold::Max)
+    pub(crate) fn extreme(&self, fold: Fold) -> Result<Scalar<T>> {
+        self.reduce(fold)
     }
 
     #[track_caller]
-    fn reduce<U: Element>(&self, fold: Fold) -> Result<Scalar<U>> {
+    fn reduce<U: Number>(&self, fold: Fold) -> Result<Scalar<U>> {
         let origin = Origin::here("expression");
-        let first = self.terms.iter().find_map(|term| if let Term::Vector(parts) = term { Some(parts) } else { None });
-        let first = first
+        let first = self.terms.iter().find_map(|term| match term {
+            Term::Vector(parts, ty) => Some((parts, ty)),
+            _ => None,
+        });
+        let (first, ty) = first
             .ok_or_else(|| Error::invalid(format!("the expression at {} has no vector to reduce", origin.site)))?;
         let settled = self.settled(origin)?;
         let Lowered { mut pass, value, words, scalars } =
-            settled.lower(first.view.region().bytes() / size_of::<T>(), None, origin)?;
-        pass.reduce(fold, [value; 2]);
+            settled.lower(first.view.region().bytes() / ty.size(), None, origin)?;
+        match fold {
+            Fold::Sum => pass.sum(value),
+            // Both parts of a value are terms.
+            Fold::Min | Fold::Max if T::IS_COMPLEX => {
+                let twice = pass.apply(Arith::Compose, &[value; 2]);
+                pass.reduce(fold, [twice; 2]);
+            }
+            _ => pass.reduce(fold, [value; 2]),
+        }
         let op = Op { template: &pass.finish("expression"), words: &words, scalars: &scalars, origin };
-        Ok(Scalar::new(first.layout.reduce(first.queue, op)?.swap_remove(0)))
+        first.layout.reduce(first.queue, op).map(Scalar::of_results)
     }
 
     /// The same expression, with the lazy scalars past the first [`MOST_FORMULAS`] evaluated.
     fn settled(&self, origin: Origin) -> Result<Cow<'_, Self>> {
-        let lazy = (0..self.terms.len()).filter(|&k| matches!(self.terms[k], Term::Scalar(Value::Formula(_))));
+        let is_lazy = |value: &Value| matches!(value, Value::Formula(_));
+        let lazy = (0..self.terms.len())
+            .filter(|&k| matches!(&self.terms[k], Term::Scalar(parts) if parts.iter().any(is_lazy)));
         let mut settled = Cow::Borrowed(self);
-        for k in lazy.skip(MOST_FORMULAS) {
-            if let Term::Scalar(value) = &mut settled.to_mut().terms[k] {
-                *value = value.evaluate(origin)?;
+        for k in lazy.skip(MOST_FORMULAS / T::DTYPE.parts().pow(2)) {
+            if let Term::Scalar(parts) = &mut settled.to_mut().terms[k] {
+                *parts = parts.iter().map(|part| part.evaluate(origin)).collect::<Result<_>>()?;
             }
         }
         Ok(settled)
@@ -199,24 +225,25 @@ impl<'a, T: Element> Expr<'a, T> {
         let mut words: Vec<Word<'b>> = [Word::Number(len)].into_iter().chain(output).collect();
         for term in &self.terms {
             let value = match term {
-                Term::Vector(parts) => {
+                &Term::Vector(parts, ty) => {
                     let region = parts.view.region();
-                    if region.bytes() != len * size_of::<T>() {
-                        return Err(length_mismatch(len, region.bytes() / size_of::<T>(), origin));
+                    if region.bytes() != len * ty.size() {
+                        return Err(length_mismatch(len, region.bytes() / ty.size(), origin));
                     }
                     let known =
                         words.iter().position(|word| word.as_use().is_some_and(|(known, _)| known.is_same(&region)));
-                    pass.load(known.unwrap_or_else(|| {
+                    let at = known.unwrap_or_else(|| {
                         words.push(Word::Memory(region, Mode::Read));
                         words.len() - 1
-                    }))
+                    });
+                    pass.node(Node::Load { at, ty })
                 }
                 Term::Output(of) if updated == Some(*of) => pass.load(1),
                 Term::Output(_) => {
                     return Err(Error::invalid(format!("the argument of update is used for another vector at {site}")));
                 }
-                Term::Scalar(value) => {
-                    scalars.push(value);
+                Term::Scalar(parts) => {
+                    scalars.extend(parts);
                     pass.scalar()
                 }
                 Term::Apply(op) => {
@@ -230,14 +257,48 @@ impl<'a, T: Element> Expr<'a, T> {
     }
 }
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
-    /// This vector, as the start of an expression.
-    pub fn expr(&self) -> Expr<'_, T> {
-        Expr::leaf(Term::Vector(self.parts()))
+impl<T: Element> Expr<'_, T> {
+    /// The smaller of the two, or NaN if either is.
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Min, [other.into()])
+    }
+
+    /// The larger of the two, or NaN if either is.
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Max, [other.into()])
+    }
+
+    /// 1 where this is less than `other`, else 0.
+    pub fn less(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::Less, [other.into()])
+    }
+
+    /// 1 where this is at most `other`, else 0.
+    pub fn less_equal(self, other: impl Into<Self>) -> Self {
+        self.apply(Arith::LessEqual, [other.into()])
+    }
+
+    /// The least over all entries.
+    #[track_caller]
+    pub fn least(&self) -> Result<Scalar<T>> {
+        self.reduce(Fold::Min)
+    }
+
+    /// The greatest over all entries.
+    #[track_caller]
+    pub fn greatest(&self) -> Result<Scalar<T>> {
+        self.reduce(Fold::Max)
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
+    /// This vector, as the start of an expression.
+    pub fn expr(&self) -> Expr<'_, T> {
+        Expr::leaf(Term::Vector(self.parts(), T::DTYPE))
+    }
+}
+
+impl<T: Number, S: Writable> VectorBase<T, S> {
     /// Sets each entry to the expression's.
     #[track_caller]
     pub fn assign<'a>(&mut self, expression: impl Into<Expr<'a, T>>) -> Result<()> {
@@ -251,37 +312,61 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
         self.store(&expression(Expr::leaf(own)), Mode::ReadWrite)
     }
 
+    /// Sets each entry to the real part of an expression that may be complex.
+    ///
+    /// ```
+    /// use ambivec::{Complex, Expr};
+    /// # fn main() -> ambivec::Result<()> {
+    /// let context = ambivec::Context::auto()?;
+    /// let mut z = context.vector_from(&[Complex::new(3.0, 4.0)])?;
+    /// let (mut size, mut imaginary) = (context.zeros::<f64>(1)?, context.zeros::<f64>(1)?);
+    /// size.assign_real(z.expr().abs())?;
+    /// imaginary.assign_real(z.expr().imaginary())?;
+    /// z.assign(Expr::from_parts(&size, &imaginary))?;
+    /// assert_eq!(z.to_vec()?, [Complex::new(5.0, 4.0)]);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
-    fn store(&mut self, expression: &Expr<'_, T>, mode: Mode) -> Result<()> {
+    pub fn assign_real<Z: Number<Part = T>>(&mut self, expression: Expr<'_, Z>) -> Result<()> {
+        self.store(&expression, Mode::Write)
+    }
+
+    /// `Z` is this vector's type, or has that for its parts.
+    #[track_caller]
+    fn store<Z: Number>(&mut self, expression: &Expr<'_, Z>, mode: Mode) -> Result<()> {
         let origin = Origin::here("expression");
         let expression = expression.settled(origin)?;
         let Lowered { mut pass, value, words, scalars } =
             expression.lower(self.len(), Some(self.output(mode)), origin)?;
-        pass.store(1, value);
+        if Z::DTYPE == T::DTYPE {
+            pass.store(1, value)
+        } else {
+            pass.store_real(1, value)
+        }
         let op = Op { template: &pass.finish("expression"), words: &words, scalars: &scalars, origin };
         self.queue().submit(op).map(drop)
     }
 }
 
-impl<'a, T: Element, S: Readable> From<&'a VectorBase<T, S>> for Expr<'a, T> {
+impl<'a, T: Number, S: Readable> From<&'a VectorBase<T, S>> for Expr<'a, T> {
     fn from(vector: &'a VectorBase<T, S>) -> Self {
         vector.expr()
     }
 }
 
-impl<T: Element> From<T> for Expr<'_, T> {
+impl<T: Number> From<T> for Expr<'_, T> {
     fn from(number: T) -> Self {
         Scalar::from(number).into()
     }
 }
 
-impl<T: Element> From<Scalar<T>> for Expr<'_, T> {
+impl<T: Number> From<Scalar<T>> for Expr<'_, T> {
     fn from(scalar: Scalar<T>) -> Self {
-        Self::leaf(Term::Scalar(scalar.0))
+        Self::leaf(Term::Scalar(scalar.values().cloned().collect()))
     }
 }
 
-impl<T: Element> From<&Scalar<T>> for Expr<'_, T> {
+impl<T: Number> From<&Scalar<T>> for Expr<'_, T> {
     fn from(scalar: &Scalar<T>) -> Self {
         scalar.clone().into()
     }
@@ -295,12 +380,13 @@ impl<T> fmt::Debug for Expr<'_, T> {
 
 macro_rules! operators {
     ($($name:ident $method:ident),*) => {$(
-        operators!(@one $name $method, [T: Element, R: Into<Expr<'a, T>>] T, Expr<'a, T>, R);
-        operators!(@one $name $method, [T: Element, S: Readable, R: Into<Expr<'a, T>>] T, &'a VectorBase<T, S>, R);
-        operators!(@one $name $method, [] f32, f32, Expr<'a, f32>);
-        operators!(@one $name $method, [] f64, f64, Expr<'a, f64>);
-        operators!(@one $name $method, [S: Readable] f32, f32, &'a VectorBase<f32, S>);
-        operators!(@one $name $method, [S: Readable] f64, f64, &'a VectorBase<f64, S>);
+        operators!(@one $name $method, [T: Number, R: Into<Expr<'a, T>>] T, Expr<'a, T>, R);
+        operators!(@one $name $method, [T: Number, S: Readable, R: Into<Expr<'a, T>>] T, &'a VectorBase<T, S>, R);
+        operators!(@left $name $method, f32, f64, Complex<f32>, Complex<f64>);
+    )*};
+    (@left $name:ident $method:ident, $($number:ty),*) => {$(
+        operators!(@one $name $method, [] $number, $number, Expr<'a, $number>);
+        operators!(@one $name $method, [S: Readable] $number, $number, &'a VectorBase<$number, S>);
     )*};
     (@one $name:ident $method:ident, [$($generics:tt)*] $element:ty, $left:ty, $right:ty) => {
         impl<'a, $($generics)*> ops::$name<$right> for $left {
@@ -315,7 +401,7 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<T: Element> ops::Neg for Expr<'_, T> {
+impl<T: Number> ops::Neg for Expr<'_, T> {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -323,7 +409,7 @@ impl<T: Element> ops::Neg for Expr<'_, T> {
     }
 }
 
-impl<'a, T: Element, S: Readable> ops::Neg for &'a VectorBase<T, S> {
+impl<'a, T: Number, S: Readable> ops::Neg for &'a VectorBase<T, S> {
     type Output = Expr<'a, T>;
 
     fn neg(self) -> Expr<'a, T> {

@@ -4,7 +4,7 @@ use std::{fmt, sync::OnceLock};
 
 use super::{Readable, VectorBase, Writable, length_mismatch};
 use crate::{
-    Context, Element, Error, Queue, Result,
+    Context, Error, Number, Queue, Result,
     coherence::Mode,
     engine::{Code, Word},
     host::{TryCollect, TryGrow},
@@ -104,7 +104,7 @@ impl IndexSet {
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Writable> VectorBase<T, S> {
     /// The entries of this vector and of `x`, if one CPU thread can do the work at once; that counts as a launch.
     /// Going through the queue would take as long as packing a short halo does.
     #[inline]
@@ -133,7 +133,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
         }
         let indices = positions.input();
         let words = [Word::Number(self.len()), self.output(Mode::Write), indices, x.input(), Word::Number(x.len())];
-        self.run(Code::Gather, &words, &[], origin).map(drop)
+        self.run(Code::Gather, &words, &[], origin)
     }
 
     /// `self[positions[k]] = x[k]`. Where a position repeats, the last wins.
@@ -157,6 +157,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     ) -> Result<()> {
         let origin = Origin::here(code.name());
         positions.check(self.len(), x.len(), origin)?;
+        debug_assert!(!T::IS_COMPLEX || matches!(code, Code::Scatter | Code::ScatterAdd));
         if matches!(code, Code::Scatter | Code::ScatterAdd)
             && let Some((whole, packed)) = self.slices(x, positions, origin)?
         {
@@ -179,7 +180,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
             x.input(),
             Word::Number(x.len()),
         ];
-        self.run(code, &words, &[], origin).map(drop)
+        self.run(code, &words, &[], origin)
     }
 }
 

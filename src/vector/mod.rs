@@ -19,11 +19,12 @@ pub use index_set::IndexSet;
 pub use multi::{Columns, MultiVector};
 pub use ownership::{Exclusive, Owned, Readable, Shared, Writable};
 use ownership::{Parts, PartsMut};
+use smallvec::SmallVec;
 
 use crate::{
-    Context, Element, Error, Queue, Result,
+    Context, Error, Number, Queue, Result, Scalar,
     coherence::Mode,
-    engine::{Code, Distribution, Layout, Op, Results, Value, Word},
+    engine::{Code, Distribution, Layout, Op, Value, Word},
     runtime::Buffer,
     site::Origin,
 };
@@ -70,13 +71,13 @@ impl<T, S> VectorBase<T, S> {
 
 impl Context {
     /// A vector of zeros. Each side gets its memory when it is first used.
-    pub fn zeros<T: Element>(&self, len: usize) -> Result<Vector<T>> {
+    pub fn zeros<T: Number>(&self, len: usize) -> Result<Vector<T>> {
         self.queue().zeros(len)
     }
 
     /// A vector with a copy of `values`. On a discrete GPU they go straight to the device.
     #[track_caller]
-    pub fn vector_from<T: Element>(&self, values: &[T]) -> Result<Vector<T>> {
+    pub fn vector_from<T: Number>(&self, values: &[T]) -> Result<Vector<T>> {
         let mut vector = self.zeros(values.len())?;
         vector.copy_from_slice(values)?;
         Ok(vector)
@@ -85,12 +86,12 @@ impl Context {
 
 impl Queue {
     /// A vector of zeros whose operations go to this queue. Each side gets its memory when it is first used.
-    pub fn zeros<T: Element>(&self, len: usize) -> Result<Vector<T>> {
+    pub fn zeros<T: Number>(&self, len: usize) -> Result<Vector<T>> {
         Ok(Vector::from_buffer(Buffer::zeros(self.device(), len, size_of::<T>())?, self))
     }
 }
 
-impl<T: Element> Vector<T> {
+impl<T: Number> Vector<T> {
     pub(crate) fn from_buffer(buffer: Buffer, queue: &Queue) -> Self {
         Self::wrap(Owned { buffer, queue: queue.clone(), layout: Layout::SERIAL })
     }
@@ -100,12 +101,17 @@ impl<T: Element> Vector<T> {
         self
     }
 
+    /// The opposite of [`as_real`](Self::as_real).
+    pub(crate) fn into_numbers<Z: Number<Part = T>>(self) -> Vector<Z> {
+        VectorBase::wrap(self.data)
+    }
+
     pub(crate) fn buffer(&mut self) -> &mut Buffer {
         &mut self.data.buffer
     }
 }
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
     #[inline]
     pub(crate) fn parts(&self) -> Parts<'_> {
         self.data.parts().0
@@ -157,7 +163,7 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     }
 
     /// Zeros, with the same length, queue and distribution.
-    pub fn zeros_like<U: Element>(&self) -> Result<Vector<U>> {
+    pub fn zeros_like<U: Number>(&self) -> Result<Vector<U>> {
         Ok(self.queue().zeros(self.len())?.with_layout(self.parts().layout))
     }
 
@@ -167,6 +173,17 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         let mut copy = self.zeros_like()?;
         copy.copy_from(self)?;
         Ok(copy)
+    }
+
+    /// Lends the entries in double precision. They are copied only if they are not like that already.
+    #[track_caller]
+    pub(crate) fn with_wide<R>(&self, work: impl FnOnce(VectorRef<'_, T::Wide>) -> Result<R>) -> Result<R> {
+        if !T::DTYPE.is_single() {
+            return work(VectorBase::wrap(self.data.parts()));
+        }
+        let mut copy = self.zeros_like()?;
+        copy.copy_from(self)?;
+        work(copy.view())
     }
 
     /// This vector as the input of an operation.
@@ -190,12 +207,19 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     }
 
     #[inline]
-    pub(crate) fn run(&self, code: Code, words: &[Word<'_>], scalars: &[&Value], origin: Origin) -> Result<Results> {
-        self.queue().submit(Op { template: code.template(T::DTYPE), words, scalars, origin })
+    pub(crate) fn run(&self, code: Code, words: &[Word<'_>], scalars: &[&Scalar<T>], origin: Origin) -> Result<()> {
+        let scalars: SmallVec<[&Value; 4]> = scalars.iter().flat_map(|scalar| scalar.values()).collect();
+        self.queue().submit(Op { template: code.template(T::DTYPE), words, scalars: &scalars, origin }).map(drop)
+    }
+
+    /// The same memory as real numbers, in which the parts of complex entries alternate.
+    #[inline]
+    pub(crate) fn as_real(&self) -> VectorRef<'_, T::Part> {
+        VectorBase::wrap(self.data.parts())
     }
 }
 
-impl<T: Element, S: Writable> VectorBase<T, S> {
+impl<T: Number, S: Writable> VectorBase<T, S> {
     #[inline]
     pub(crate) fn parts_mut(&mut self) -> PartsMut<'_> {
         self.data.parts_mut().0
@@ -229,6 +253,18 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
         VectorBase::wrap(Exclusive(PartsMut { queue, ..self.parts_mut() }))
     }
 
+    /// As [`as_real`](Self::as_real).
+    #[inline]
+    pub(crate) fn as_real_mut(&mut self) -> VectorMut<'_, T::Part> {
+        VectorBase::wrap(self.data.parts_mut())
+    }
+
+    /// The opposite.
+    #[cfg(feature = "capi")]
+    pub(crate) fn as_numbers_mut<Z: Number<Part = T>>(&mut self) -> VectorMut<'_, Z> {
+        VectorBase::wrap(self.data.parts_mut())
+    }
+
     /// This vector as the output of an operation, whose caller holds it exclusively.
     #[inline]
     pub(crate) fn output(&self, mode: Mode) -> Word<'_> {
@@ -236,7 +272,7 @@ impl<T: Element, S: Writable> VectorBase<T, S> {
     }
 }
 
-impl<'a, T: Element> VectorRef<'a, T> {
+impl<'a, T: Number> VectorRef<'a, T> {
     #[cfg(feature = "capi")]
     #[inline]
     pub(crate) fn from_view(view: crate::runtime::View<'a>, queue: &'a Queue, layout: &'a Layout) -> Self {
@@ -254,7 +290,7 @@ impl<'a, T: Element> VectorRef<'a, T> {
     }
 }
 
-impl<'a, T: Element> VectorMut<'a, T> {
+impl<'a, T: Number> VectorMut<'a, T> {
     #[cfg(any(feature = "capi", feature = "mpi"))]
     #[inline]
     pub(crate) fn from_view(view: crate::runtime::ViewMut<'a>, queue: &'a Queue, layout: &'a Layout) -> Self {
@@ -315,7 +351,7 @@ pub(crate) fn length_mismatch(wanted: usize, found: usize, Origin { what, site }
     Error::mismatch(format!("{what} at {site} mixes length {wanted} with length {found}"))
 }
 
-impl<T: Element, S: Readable> fmt::Debug for VectorBase<T, S> {
+impl<T: Number, S: Readable> fmt::Debug for VectorBase<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Vector").field("len", &self.len()).field("device", &self.queue().device().id).finish()
     }

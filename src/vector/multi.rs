@@ -7,7 +7,7 @@ use std::{
 
 use super::{Readable, Vector, VectorBase, VectorMut, VectorRef, Writable, indices};
 use crate::{
-    Context, Element, Error, Queue, Result, Scalar,
+    Context, Error, Number, Queue, Result, Scalar,
     coherence::Mode,
     engine::{Code, Distribution, Layout, Word, record},
     ir::{Fold, Project},
@@ -62,7 +62,7 @@ impl Shape {
     }
 }
 
-impl<T: Element> MultiVector<T> {
+impl<T: Number> MultiVector<T> {
     /// `columns` vectors of `rows` zeros.
     pub fn zeros(context: &Context, rows: usize, columns: usize) -> Result<Self> {
         Self::new(context.queue(), rows, columns, Layout::SERIAL)
@@ -140,7 +140,7 @@ impl<T: Element> MultiVector<T> {
     }
 }
 
-impl<'a, T: Element> Columns<'a, T> {
+impl<'a, T: Number> Columns<'a, T> {
     /// `all` has `count` times `stride` entries.
     #[cfg(feature = "capi")]
     pub(crate) fn over(all: VectorRef<'a, T>, [rows, stride, count]: [usize; 3], layout: &'a Layout) -> Self {
@@ -194,7 +194,7 @@ impl<'a, T: Element> Columns<'a, T> {
         [Word::Number(rows), first, second, columns, Word::Number(stride), Word::Number(count)]
     }
 
-    /// `out[j]` = the dot product of column `j` and `x`, on `x`'s queue, with the results left on the device.
+    /// `out[j]` = the [dot product](VectorBase::dot) of column `j` and `x`, on `x`'s queue, with the results left on the device.
     #[track_caller]
     pub fn project(&self, x: &VectorBase<T, impl Readable>, out: &mut VectorBase<T, impl Writable>) -> Result<()> {
         let origin = Origin::here("project");
@@ -203,7 +203,7 @@ impl<'a, T: Element> Columns<'a, T> {
         if x.queue().shared().reproducible {
             let columns = self.each()?;
             let sums = x.queue().record(|| x.view().with_layout(self.layout).dots(&columns))?;
-            return sums.iter().enumerate().try_for_each(|(index, sum)| out.range_mut(index..=index)?.fill(sum));
+            return sums.iter().enumerate().try_for_each(|(index, sum)| out.range_mut(index..=index)?.fill(sum.conj()));
         }
         for first in (0..self.count()).step_by(Project::MAX_COLUMNS) {
             let range = first..self.count().min(first + Project::MAX_COLUMNS);
@@ -213,15 +213,15 @@ impl<'a, T: Element> Columns<'a, T> {
         }
         let Some(transport) = self.layout.distribution().map(Distribution::transport) else { return Ok(()) };
         if transport.is_on_stream() && !out.is_empty() {
-            let (mut own, all) = (x.queue().zeros::<f64>(out.len())?, x.queue().zeros::<f64>(out.len())?);
+            let (mut own, all) = (x.queue().zeros::<T::Wide>(out.len())?, x.queue().zeros::<T::Wide>(out.len())?);
             own.copy_from(out)?;
             record::record_vector_sum(x.queue(), &transport, [&own, &all].map(|it| it.parts().view.region()), origin)?;
             return out.copy_from(&all);
         }
-        let sums = crate::ledger::expected(|| out.host_mut())?;
+        let sums: &mut [T::Part] = bytemuck::cast_slice_mut(crate::ledger::expected(|| out.host_mut())?);
         let totals = self.layout.fold_numbers(Fold::Sum, &sums.iter().map(|sum| sum.widen()).collect::<Vec<_>>())?;
         if !record::loop_has_stopped(x.queue(), origin)? {
-            sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
+            sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::Part::narrow(total));
         }
         crate::ledger::expected(|| out.prefetch_device().map(drop))
     }
@@ -239,7 +239,7 @@ impl<'a, T: Element> Columns<'a, T> {
         y.expect_len(self.shape.rows, origin)?;
         weights.expect_len(self.count(), origin)?;
         let words = self.words(y.output(Mode::ReadWrite), weights.input());
-        y.run(Code::Combine, &words, &[&a.into().0, &b.into().0], origin).map(drop)
+        y.run(Code::Combine, &words, &[&a.into(), &b.into()], origin)
     }
 }
 

@@ -4,15 +4,14 @@ use smallvec::SmallVec;
 
 use super::{Readable, VectorBase, VectorRef};
 use crate::{
-    Element, Result, Scalar,
+    Element, Number, Result, Scalar,
     engine::{Code, Op, PassBuilder, Value, Word},
-    ir::Fold,
     site::Origin,
 };
 
-impl<T: Element, S: Readable> VectorBase<T, S> {
+impl<T: Number, S: Readable> VectorBase<T, S> {
     #[track_caller]
-    fn fold<U: Element>(&self, code: Code, other: Option<(Word<'_>, usize)>) -> Result<Scalar<U>> {
+    fn fold<U: Number>(&self, code: Code, other: Option<(Word<'_>, usize)>) -> Result<Scalar<U>> {
         let origin = Origin::here(code.name());
         let mut words: SmallVec<[Word<'_>; 3]> = SmallVec::from_slice(&[Word::Number(self.len()), self.input()]);
         if let Some((word, len)) = other {
@@ -20,20 +19,34 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
             words.push(word);
         }
         let op = Op { template: code.template(T::DTYPE), words: &words, scalars: &[], origin };
-        Ok(Scalar::new(self.parts().layout.reduce(self.queue(), op)?.swap_remove(0)))
+        self.parts().layout.reduce(self.queue(), op).map(Scalar::of_results)
     }
 
-    /// The sum of `self[i] * y[i]`, over the ranks that `self` spans.
+    /// The sum of `conj(self[i]) * y[i]`, over the ranks that `self` spans. Every dot product of this library conjugates
+    /// its first argument, as BLAS and NumPy's `vdot` do. PETSc's `VecDot` conjugates the second.
     #[track_caller]
     #[inline]
     pub fn dot(&self, y: &VectorBase<T, impl Readable>) -> Result<Scalar<T>> {
+        if T::IS_COMPLEX { self.fold(Code::Dot, Some(y.sized())) } else { self.real_dot(y) }
+    }
+
+    /// The sum of `self[i] * y[i]`, with no conjugate.
+    #[track_caller]
+    pub fn dot_unconjugated(&self, y: &VectorBase<T, impl Readable>) -> Result<Scalar<T>> {
+        if T::IS_COMPLEX { self.fold(Code::DotUnconjugated, Some(y.sized())) } else { self.real_dot(y) }
+    }
+
+    /// The real part of [`dot`](Self::dot).
+    #[track_caller]
+    #[inline]
+    pub(crate) fn real_dot(&self, y: &VectorBase<T, impl Readable>) -> Result<Scalar<T>> {
         if let (Some(cpu), None) = (self.direct_with(y), self.parts().layout.distribution()) {
             let origin = Origin::here("dot");
             self.queue().device().counters.launched(origin, 1);
-            let sum = cpu.dot::<T>(self.parts().view.host(origin)?, y.parts().view.host(origin)?)?;
+            let sum = cpu.dot::<T::Part>(self.parts().view.host(origin)?, y.parts().view.host(origin)?)?;
             return Ok(Scalar::new(Value::Number(sum)));
         }
-        self.fold(Code::Dot, Some(y.sized()))
+        self.fold(if T::IS_COMPLEX { Code::RealDot } else { Code::Dot }, Some(y.sized()))
     }
 
     /// The dot product with each of `others`, several to a pass over `self`.
@@ -42,16 +55,17 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
         let origin = Origin::here("dots");
         others.iter().try_for_each(|other| self.expect_len(other.len(), origin))?;
         let mut sums = Vec::with_capacity(others.len());
-        for others in others.chunks(self.queue().shared().most_reductions()) {
+        for others in others.chunks(self.queue().shared().most_reductions() / T::DTYPE.parts()) {
             let mut pass = PassBuilder::new(T::DTYPE);
             let mut words = vec![Word::Number(self.len()), self.input()];
             for other in others {
-                let terms = [pass.load(1), pass.load(words.len())];
-                pass.reduce(Fold::Dot, terms);
+                let [x, y] = [pass.load(1), pass.load(words.len())];
+                pass.dot(x, y);
                 words.push(other.input());
             }
             let op = Op { template: &pass.finish("dots"), words: &words, scalars: &[], origin };
-            sums.extend(self.parts().layout.reduce(self.queue(), op)?.into_iter().map(Scalar::new));
+            let results = self.parts().layout.reduce(self.queue(), op)?;
+            sums.extend(results.chunks(T::DTYPE.parts()).map(|parts| Scalar::of_results(parts.iter().cloned())));
         }
         Ok(sums)
     }
@@ -59,33 +73,33 @@ impl<T: Element, S: Readable> VectorBase<T, S> {
     /// The 2-norm. It neither overflows nor underflows unless the result itself does.
     #[track_caller]
     #[inline]
-    pub fn norm(&self) -> Result<Scalar<T::Real>> {
+    pub fn norm(&self) -> Result<Scalar<T::Part>> {
         if let (Some(cpu), None) = (self.direct_with(self), self.parts().layout.distribution()) {
             let origin = Origin::here("norm");
             self.queue().device().counters.launched(origin, 1);
-            return Ok(Scalar::new(Value::Number(cpu.norm::<T>(self.parts().view.host(origin)?)?)));
+            return Ok(Scalar::new(Value::Number(cpu.norm::<T::Part>(self.parts().view.host(origin)?)?)));
         }
         self.fold(Code::Norm2, None)
     }
 
     /// The sum of the absolute values.
     #[track_caller]
-    pub fn norm_1(&self) -> Result<Scalar<T::Real>> {
+    pub fn norm_1(&self) -> Result<Scalar<T::Part>> {
         self.fold(Code::Norm1, None)
     }
 
     /// The largest absolute value, or zero if there are no entries.
     #[track_caller]
-    pub fn norm_max(&self) -> Result<Scalar<T::Real>> {
-        let largest: Scalar<T::Real> = self.fold(Code::NormMax, None)?;
+    pub fn norm_max(&self) -> Result<Scalar<T::Part>> {
+        let largest: Scalar<T::Part> = self.fold(Code::NormMax, None)?;
         // The maximum of no entries is minus infinity, and one rank cannot tell whether the others have any.
         let may_be_empty = self.is_empty() || self.parts().layout.distribution().is_some();
-        Ok(if may_be_empty { largest.max(T::Real::default()) } else { largest })
+        Ok(if may_be_empty { largest.max(T::Part::default()) } else { largest })
     }
 
     /// The 2-norm of `self[i] * weights[i]`.
     #[track_caller]
-    pub fn norm_weighted(&self, weights: &VectorBase<T, impl Readable>) -> Result<Scalar<T::Real>> {
+    pub fn norm_weighted(&self, weights: &VectorBase<T, impl Readable>) -> Result<Scalar<T::Part>> {
         self.fold(Code::NormWeighted, Some(weights.sized()))
     }
 

@@ -3,14 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
 
-use super::{
-    Cpu,
-    real::{Real, with_type},
-    reduce, share_of,
-};
+use super::{Cpu, real::Real, reduce, share_of};
 use crate::{
     Element, Error, Result,
-    element::sealed::Float,
+    element::{Number, with_real_type},
     ir::{
         Arith, Fold,
         accumulate::{MEDIUM, Partial},
@@ -79,7 +75,7 @@ impl Cpu {
     #[inline]
     pub(crate) fn axpy<T: Element>(&self, a: T, x: &[T], y: &mut [T]) -> Result<()> {
         same_length("axpy", x.len(), y.len())?;
-        with_type!(T::DTYPE, R => {
+        with_real_type!(T::DTYPE, R => {
             let work = Axpy::<R>(R::narrow(a.widen()), cast_slice(x), cast_slice_mut(y));
             match self.parts(size_of_val(x)) {
                 1 => self.arch.dispatch(work),
@@ -99,7 +95,7 @@ impl Cpu {
     #[inline]
     pub(crate) fn dot<T: Element>(&self, x: &[T], y: &[T]) -> Result<f64> {
         same_length("dot", x.len(), y.len())?;
-        Ok(with_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
+        Ok(with_real_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
             1 => reduce::dot::<R>(self.arch, cast_slice(x), cast_slice(y)),
             parts => self.shared_dot::<R>(parts, cast_slice(x), cast_slice(y)),
         }))
@@ -121,7 +117,7 @@ impl Cpu {
     /// The 2-norm, free of overflow and underflow.
     #[inline]
     pub(crate) fn norm<T: Element>(&self, x: &[T]) -> Result<f64> {
-        Ok(with_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
+        Ok(with_real_type!(T::DTYPE, R => match self.parts(size_of_val(x)) {
             1 => match reduce::squares::<R>(self.arch, cast_slice(x)) {
                 (MEDIUM, sum) => sum.sqrt(),
                 (size, sum) => {

@@ -4,7 +4,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::real::Real;
+use super::real::Entry;
 use crate::ir::Arith;
 
 /// How many entries a loop takes at a time, and so how often a constant operand repeats its value.
@@ -20,7 +20,7 @@ pub(super) struct Operand<T> {
 /// The arguments of [`apply`], with the operation as a constant.
 struct Apply<T, const OP: usize>(*mut T, [Operand<T>; 3], usize);
 
-impl<T: Real, const OP: usize> WithSimd for Apply<T, OP> {
+impl<T: Entry, const OP: usize> WithSimd for Apply<T, OP> {
     type Output = ();
 
     /// Reads each chunk before it writes it, so the compiler vectorises with no proof that arrays are apart.
@@ -51,8 +51,8 @@ impl<T: Real, const OP: usize> WithSimd for Apply<T, OP> {
 macro_rules! one_loop_each {
     ($($op:ident)*) => {
         /// Every operation, at the index of its discriminant.
-        pub(super) const OPS: [Arith; 19] = {
-            let mut ops = [Arith::Copy; 19];
+        pub(super) const OPS: [Arith; 26] = {
+            let mut ops = [Arith::Copy; 26];
             $(ops[Arith::$op as usize] = Arith::$op;)*
             ops
         };
@@ -62,7 +62,7 @@ macro_rules! one_loop_each {
         /// # Safety
         /// `out` and each array operand have `len` entries, and a constant has [`CHUNK`]. An operand is
         /// either `out` itself or apart from it.
-        pub(super) unsafe fn apply<T: Real>(arch: Arch, op: Arith, out: *mut T, operands: [Operand<T>; 3], len: usize) {
+        pub(super) unsafe fn apply<T: Entry>(arch: Arch, op: Arith, out: *mut T, operands: [Operand<T>; 3], len: usize) {
             match op {
                 $(Arith::$op => arch.dispatch(Apply::<T, { Arith::$op as usize }>(out, operands, len)),)*
             }
@@ -70,19 +70,23 @@ macro_rules! one_loop_each {
     };
 }
 
-one_loop_each!(Copy Neg Abs Sqrt Add Sub Mul Div Scale Min Max Less LessEqual Equal Fma Select Exp Log Pow);
+one_loop_each!(Copy Neg Abs Sqrt Add Sub Mul Div Scale Min Max Less LessEqual Equal Fma Select Exp Log Pow
+    Conj Real Imaginary Compose TimesI Modulus RealQuotient);
 
 /// The arguments of [`convert`].
 struct Convert<From, To>(*mut To, *const From, usize);
 
-impl<From: Real, To: Real> WithSimd for Convert<From, To> {
+impl<From: Entry, To: Entry> WithSimd for Convert<From, To> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         for i in 0..self.2 {
             // SAFETY: `convert` was promised this many entries.
-            unsafe { self.0.add(i).write(To::narrow((*self.1.add(i)).widen())) };
+            unsafe {
+                let [real, imaginary] = (*self.1.add(i)).f64_parts();
+                self.0.add(i).write(To::from_f64_parts(real, imaginary));
+            }
         }
     }
 }
@@ -91,7 +95,7 @@ impl<From: Real, To: Real> WithSimd for Convert<From, To> {
 ///
 /// # Safety
 /// Both have `len` entries, and they are apart unless they are one array of one type.
-pub(super) unsafe fn convert<From: Real, To: Real>(arch: Arch, out: *mut To, from: *const From, len: usize) {
+pub(super) unsafe fn convert<From: Entry, To: Entry>(arch: Arch, out: *mut To, from: *const From, len: usize) {
     if From::DTYPE == To::DTYPE {
         // SAFETY: the caller's promise.
         unsafe { out.copy_from(from.cast(), len) }
@@ -107,7 +111,7 @@ pub(super) struct AddColumns<'a, T, const N: usize> {
     pub terms: [(T, &'a [T]); N],
 }
 
-impl<T: Real, const N: usize> WithSimd for AddColumns<'_, T, N> {
+impl<T: Entry, const N: usize> WithSimd for AddColumns<'_, T, N> {
     type Output = ();
 
     #[inline(always)]

@@ -8,18 +8,13 @@ use std::{
     },
 };
 
+use bytemuck::cast_slice;
 use smallvec::{SmallVec, smallvec};
 
-use super::{
-    Cpu, Words,
-    pass::Sweep,
-    program::Lowered,
-    range_of,
-    real::{Real, with_type},
-    reduce,
-};
+use super::{Cpu, Words, pass::Sweep, program::Lowered, range_of, real::Entry, reduce};
 use crate::{
     backend::{HostKernel, UserKernel},
+    element::with_type,
     host::PartResult,
     ir::{
         Arith, Kernel, Node, Pass, Project, Scatter, Sink, Step,
@@ -43,6 +38,7 @@ impl Compiled {
 }
 
 const _: () = assert!(size_of::<PartResult>() >= Kernel::MAX_REDUCTIONS * size_of::<Partial>());
+const _: () = assert!(size_of::<PartResult>() >= Project::MAX_COLUMNS * size_of::<[f64; 2]>());
 
 type Partials = SmallVec<[Partial; Kernel::MAX_REDUCTIONS]>;
 
@@ -228,7 +224,7 @@ impl Execution<'_> {
         }
     }
 
-    unsafe fn scatter<T: Real>(&self, scatter: &Scatter, parts: usize) {
+    unsafe fn scatter<T: Entry>(&self, scatter: &Scatter, parts: usize) {
         let words = self.words;
         let groups = self.words.count(scatter.groups);
         if groups == 0 {
@@ -267,31 +263,41 @@ impl Execution<'_> {
         self.cpu.threads.gather(parts, job, |_| ());
     }
 
-    unsafe fn project<T: Real>(&self, project: &Project, parts: usize) {
-        /// So many entries of `x` stay in the L2 cache while the columns stream past.
-        const BLOCK: usize = 8192;
+    unsafe fn project<T: Entry>(&self, project: &Project, parts: usize) {
+        // So many entries of `x` stay in the L2 cache while the columns stream past. A complex column is read twice.
+        let block = if T::IS_COMPLEX { 2048 } else { 8192 };
         let Self { cpu: &Cpu { arch, .. }, words, .. } = *self;
         let [len, count, stride] =
             [project.len, project.columns.count, project.columns.stride].map(|at| words.count(at));
         let job = move |part, result: &mut PartResult| {
             let range = range_of(len, parts, part);
-            let mut sums = [0.0; Project::MAX_COLUMNS];
-            for start in range.clone().step_by(BLOCK) {
+            let sums = &mut result.as_chunks_mut::<2>().0[..count];
+            sums.fill([0.0; 2]);
+            let dot = |a: &[T], b: &[T]| reduce::dot::<T::Summed>(arch, cast_slice(a), cast_slice(b));
+            let mut turned = Vec::new();
+            for start in range.clone().step_by(block) {
                 // SAFETY: `x` and each column have `len` entries.
                 let window = |at, offset: usize| unsafe {
-                    slice::from_raw_parts(words.pointer::<T>(at).add(offset + start), BLOCK.min(range.end - start))
+                    slice::from_raw_parts(words.pointer::<T>(at).add(offset + start), block.min(range.end - start))
                 };
-                for (j, sum) in sums[..count].iter_mut().enumerate() {
-                    *sum += reduce::dot(arch, window(project.columns.at, j * stride), window(project.x, 0));
+                let x = window(project.x, 0);
+                // The imaginary part of a product with x is the real part of that with -i x.
+                if T::IS_COMPLEX {
+                    turned.clear();
+                    turned.extend(x.iter().map(|x| x.f64_parts()).map(|[a, b]| T::from_f64_parts(b, -a)));
+                }
+                for (j, [real, imaginary]) in sums.iter_mut().enumerate() {
+                    let column = window(project.columns.at, j * stride);
+                    *real += dot(column, x);
+                    *imaginary += if T::IS_COMPLEX { dot(column, &turned) } else { 0.0 };
                 }
             }
-            result[..count].copy_from_slice(&sums[..count]);
         };
-        let mut totals = [0.0; Project::MAX_COLUMNS];
-        self.cpu.threads.gather(parts, job, |result| (0..count).for_each(|j| totals[j] += result[j]));
-        for (j, &total) in totals[..count].iter().enumerate() {
+        let mut totals = [0.0; 2 * Project::MAX_COLUMNS];
+        self.cpu.threads.gather(parts, job, |result| (0..2 * count).for_each(|k| totals[k] += result[k]));
+        for (j, &[real, imaginary]) in totals.as_chunks().0[..count].iter().enumerate() {
             // SAFETY: `out` has an entry for each column.
-            unsafe { *words.pointer::<T>(project.out).add(j) = T::narrow(total) };
+            unsafe { *words.pointer::<T>(project.out).add(j) = T::from_f64_parts(real, imaginary) };
         }
     }
 }

@@ -10,16 +10,19 @@ use super::{
     product::Product,
     program::{Place, Program},
     range_of,
-    real::{Real, with_type},
+    real::Entry,
     reduce,
 };
-use crate::ir::{
-    Node, Pass,
-    accumulate::Partial,
-    sliced::{self, LANES},
+use crate::{
+    element::with_type,
+    ir::{
+        Node, Pass, Var,
+        accumulate::Partial,
+        sliced::{self, LANES},
+    },
 };
 
-/// The most positions in a block.
+/// The most real numbers in a block.
 const BLOCK: usize = 512;
 /// How many entries of constants and temporaries fit on the stack.
 const STACK: usize = 4096;
@@ -49,6 +52,10 @@ struct Block<'a, T> {
 }
 
 impl Sweep<'_> {
+    fn scalar<T: Entry>(self, [real, imaginary]: [Var; 2]) -> T {
+        T::from_f64_parts(self.vars[real], self.vars[imaginary])
+    }
+
     /// The positions of `part`. With a sparse product, each part gets about as many of its entries.
     ///
     /// # Safety
@@ -69,10 +76,10 @@ impl Sweep<'_> {
     ///
     /// # Safety
     /// As for [`Cpu::run`](super::Cpu::run), and no other thread runs these positions.
-    pub unsafe fn run<T: Real>(self, range: Range<usize>, partials: &mut [Partial]) {
+    pub unsafe fn run<T: Entry>(self, range: Range<usize>, partials: &mut [Partial]) {
         let constants = self.program.constants.len() * CHUNK;
         let room = STACK.saturating_sub(constants) / self.program.temporaries.max(1);
-        let stride = (room / LANES * LANES).clamp(LANES, BLOCK);
+        let stride = (room / LANES * LANES).clamp(LANES, BLOCK / T::DTYPE.parts());
         let needed = constants + stride * self.program.temporaries;
         let mut stack = MaybeUninit::<Stack<T>>::uninit();
         let mut heap = Vec::<T>::with_capacity(if needed > STACK { needed } else { 0 });
@@ -81,7 +88,7 @@ impl Sweep<'_> {
         // SAFETY: `scratch` has `needed` entries, and each block lies in the caller's range.
         unsafe {
             for (k, &var) in self.program.constants.iter().enumerate() {
-                scratch.add(k * CHUNK).cast::<[T; CHUNK]>().write([T::narrow(self.vars[var]); CHUNK]);
+                scratch.add(k * CHUNK).cast::<[T; CHUNK]>().write([self.scalar(var); CHUNK]);
             }
             let temporaries = scratch.add(constants);
             let mut block = Block { sweep: self, start: range.start, len: 0, constants: scratch, temporaries, stride };
@@ -94,7 +101,7 @@ impl Sweep<'_> {
     }
 }
 
-impl<T: Real> Block<'_, T> {
+impl<T: Entry> Block<'_, T> {
     /// This block's part of an array of the launch.
     #[inline(always)]
     fn window<U>(&self, at: usize) -> *mut U {
@@ -118,7 +125,12 @@ impl<T: Real> Block<'_, T> {
                 self.evaluate(&pass.nodes[value], self.operand(value).at.cast_mut());
             }
             for (reduction, partial) in pass.reductions.iter().zip(partials) {
-                let terms = |k: usize| slice::from_raw_parts(self.operand(reduction.terms[k]).at, self.len);
+                let terms = |k: usize| {
+                    slice::from_raw_parts(
+                        self.operand(reduction.terms[k]).at.cast::<T::Summed>(),
+                        self.len * T::DTYPE.parts(),
+                    )
+                };
                 reduce::add_terms(arch, partial, reduction.fold, reproducible, terms(0), terms(1));
             }
             for store in &program.stores {
@@ -130,18 +142,18 @@ impl<T: Real> Block<'_, T> {
 
     #[inline]
     unsafe fn evaluate(&self, node: &Node, out: *mut T) {
-        let Self { sweep: Sweep { arch, words, vars, .. }, len, .. } = *self;
+        let Self { sweep: Sweep { arch, words, .. }, len, .. } = *self;
         // SAFETY: the launch's addresses are valid, and `out` is apart from all but element-wise operands.
         unsafe {
-            let filled = |value: f64| {
-                slice::from_raw_parts_mut(out.cast::<MaybeUninit<T>>(), len).fill(MaybeUninit::new(T::narrow(value)));
+            let filled = |value: T| {
+                slice::from_raw_parts_mut(out.cast::<MaybeUninit<T>>(), len).fill(MaybeUninit::new(value));
                 slice::from_raw_parts_mut(out, len)
             };
             match *node {
                 Node::Load { at, ty } => {
                     with_type!(ty, U => elementwise::convert::<U, T>(arch, out, self.window(at), len))
                 }
-                Node::Scalar(var) => _ = filled(vars[var]),
+                Node::Scalar(var) => _ = filled(self.sweep.scalar(var)),
                 Node::Apply(op, [a, b, c]) => {
                     elementwise::apply(arch, op, out, [self.operand(a), self.operand(b), self.operand(c)], len);
                 }
@@ -156,7 +168,7 @@ impl<T: Real> Block<'_, T> {
                     arch.dispatch(Product::<T>::new(words.array(pattern), values, x, self.start, out));
                 }
                 Node::Combine { columns, weights } => {
-                    let sum = filled(0.0);
+                    let sum = filled(T::default());
                     let count = words.count(columns.count);
                     let term = |j: usize| {
                         let column = self.window::<T>(columns.at).add(j * words.count(columns.stride));

@@ -23,7 +23,7 @@ pub(super) struct Program {
     pub loops: Vec<Val>,
     /// The stores that are left to do after the loops and the reductions.
     pub stores: Vec<Store>,
-    pub constants: Vec<Var>,
+    pub constants: Vec<[Var; 2]>,
     pub temporaries: usize,
 }
 

@@ -13,7 +13,7 @@ use super::{
     driver::{Driver, Handle, StreamObject},
 };
 use crate::{
-    BlasPolicy, Error, ErrorKind, Result,
+    BlasPolicy, Complex, Error, ErrorKind, Number, Result,
     backend::Address,
     element::Dtype,
     ir::{Blas, Kernel, Step},
@@ -43,6 +43,8 @@ constants! {
 const CUBLAS_OUT_OF_MEMORY: c_uint = 3;
 
 type S = *mut BlasObject;
+type C = Complex<f32>;
+type Z = Complex<f64>;
 
 functions! {
     /// Handles, and the routines with 32-bit lengths.
@@ -58,6 +60,14 @@ functions! {
         ddot = rocblas_ddot | cublasDdot_v2(S, c_int, *const f64, c_int, *const f64, c_int, *mut f64) -> c_uint;
         snrm2 = rocblas_snrm2 | cublasSnrm2_v2(S, c_int, *const f32, c_int, *mut f32) -> c_uint;
         dnrm2 = rocblas_dnrm2 | cublasDnrm2_v2(S, c_int, *const f64, c_int, *mut f64) -> c_uint;
+        caxpy = rocblas_caxpy | cublasCaxpy_v2(S, c_int, *const C, *const C, c_int, *mut C, c_int) -> c_uint;
+        zaxpy = rocblas_zaxpy | cublasZaxpy_v2(S, c_int, *const Z, *const Z, c_int, *mut Z, c_int) -> c_uint;
+        cdotc = rocblas_cdotc | cublasCdotc_v2(S, c_int, *const C, c_int, *const C, c_int, *mut C) -> c_uint;
+        zdotc = rocblas_zdotc | cublasZdotc_v2(S, c_int, *const Z, c_int, *const Z, c_int, *mut Z) -> c_uint;
+        cdotu = rocblas_cdotu | cublasCdotu_v2(S, c_int, *const C, c_int, *const C, c_int, *mut C) -> c_uint;
+        zdotu = rocblas_zdotu | cublasZdotu_v2(S, c_int, *const Z, c_int, *const Z, c_int, *mut Z) -> c_uint;
+        cnrm2 = rocblas_scnrm2 | cublasScnrm2_v2(S, c_int, *const C, c_int, *mut f32) -> c_uint;
+        znrm2 = rocblas_dznrm2 | cublasDznrm2_v2(S, c_int, *const Z, c_int, *mut f64) -> c_uint;
     }
 }
 
@@ -70,6 +80,14 @@ functions! {
         ddot = rocblas_ddot_64 | cublasDdot_v2_64(S, i64, *const f64, i64, *const f64, i64, *mut f64) -> c_uint;
         snrm2 = rocblas_snrm2_64 | cublasSnrm2_v2_64(S, i64, *const f32, i64, *mut f32) -> c_uint;
         dnrm2 = rocblas_dnrm2_64 | cublasDnrm2_v2_64(S, i64, *const f64, i64, *mut f64) -> c_uint;
+        caxpy = rocblas_caxpy_64 | cublasCaxpy_v2_64(S, i64, *const C, *const C, i64, *mut C, i64) -> c_uint;
+        zaxpy = rocblas_zaxpy_64 | cublasZaxpy_v2_64(S, i64, *const Z, *const Z, i64, *mut Z, i64) -> c_uint;
+        cdotc = rocblas_cdotc_64 | cublasCdotc_v2_64(S, i64, *const C, i64, *const C, i64, *mut C) -> c_uint;
+        zdotc = rocblas_zdotc_64 | cublasZdotc_v2_64(S, i64, *const Z, i64, *const Z, i64, *mut Z) -> c_uint;
+        cdotu = rocblas_cdotu_64 | cublasCdotu_v2_64(S, i64, *const C, i64, *const C, i64, *mut C) -> c_uint;
+        zdotu = rocblas_zdotu_64 | cublasZdotu_v2_64(S, i64, *const Z, i64, *const Z, i64, *mut Z) -> c_uint;
+        cnrm2 = rocblas_scnrm2_64 | cublasScnrm2_v2_64(S, i64, *const C, i64, *mut f32) -> c_uint;
+        znrm2 = rocblas_dznrm2_64 | cublasDznrm2_v2_64(S, i64, *const Z, i64, *mut f64) -> c_uint;
     }
 }
 
@@ -125,7 +143,7 @@ pub(super) struct BlasCall {
     ty: Dtype,
     len: u64,
     /// The coefficient of an axpy.
-    a: f64,
+    a: Z,
     x: u64,
     y: u64,
 }
@@ -149,14 +167,14 @@ impl BlasCall {
         }
         let (a, x, y) = match routine {
             Blas::Axpy { x, y } => {
-                let input = kernel.inputs.first()?;
-                let a = f64::from_bits(words[input.value]);
+                let part = |k: usize| kernel.inputs.get(k).map_or(0.0, |input| f64::from_bits(words[input.value]));
+                let a = Z::new(part(0), part(1));
                 // BLAS returns at once for a zero coefficient, which would drop a NaN in `x`.
-                let vanishes = if ty == Dtype::F32 { a as f32 == 0.0 } else { a == 0.0 };
-                (words[input.cell] == 0 && !vanishes).then_some((a, x, y))?
+                let vanishes = if ty.is_single() { C::narrow(a) == C::ZERO } else { a == Z::ZERO };
+                (kernel.inputs.iter().all(|input| words[input.cell] == 0) && !vanishes).then_some((a, x, y))?
             }
-            Blas::Dot { x, y } => (0.0, x, y),
-            Blas::Norm { x } => (0.0, x, x),
+            Blas::Dot { x, y, .. } => (Z::ZERO, x, y),
+            Blas::Norm { x } => (Z::ZERO, x, x),
         };
         Some(Self { routine, ty, len, a, x: words[x], y: words[y] })
     }
@@ -202,17 +220,38 @@ impl BlasHandle {
     pub unsafe fn run(&self, call: &BlasCall, result: Address) -> Result<()> {
         let Self { library, handle: Handle(handle) } = *self;
         let BlasCall { a, x, y, .. } = *call;
+        // The vendors' complex types are aligned to their size.
+        #[repr(align(16))]
+        struct Aligned<T>(T);
+        let (single, double) = (Aligned(C::narrow(a)), Aligned(a));
         macro_rules! dispatch {
-            ($calls:expr, $len:expr) => {
-                match (call.routine, call.ty) {
-                    (Blas::Axpy { .. }, Dtype::F32) => ($calls.saxpy)(handle, $len, &(a as f32), x as _, 1, y as _, 1),
-                    (Blas::Axpy { .. }, Dtype::F64) => ($calls.daxpy)(handle, $len, &a, x as _, 1, y as _, 1),
-                    (Blas::Dot { .. }, Dtype::F32) => ($calls.sdot)(handle, $len, x as _, 1, y as _, 1, result as _),
-                    (Blas::Dot { .. }, Dtype::F64) => ($calls.ddot)(handle, $len, x as _, 1, y as _, 1, result as _),
-                    (Blas::Norm { .. }, Dtype::F32) => ($calls.snrm2)(handle, $len, x as _, 1, result as _),
-                    (Blas::Norm { .. }, Dtype::F64) => ($calls.dnrm2)(handle, $len, x as _, 1, result as _),
+            ($calls:expr, $len:expr) => {{
+                macro_rules! axpy {
+                    ($name:ident, $a:expr) => { ($calls.$name)(handle, $len, $a, x as _, 1, y as _, 1) };
                 }
-            };
+                macro_rules! dot {
+                    ($name:ident) => { ($calls.$name)(handle, $len, x as _, 1, y as _, 1, result as _) };
+                }
+                macro_rules! norm {
+                    ($name:ident) => { ($calls.$name)(handle, $len, x as _, 1, result as _) };
+                }
+                match (call.routine, call.ty) {
+                    (Blas::Axpy { .. }, Dtype::F32) => axpy!(saxpy, &single.0.re),
+                    (Blas::Axpy { .. }, Dtype::F64) => axpy!(daxpy, &double.0.re),
+                    (Blas::Axpy { .. }, Dtype::C32) => axpy!(caxpy, &single.0),
+                    (Blas::Axpy { .. }, Dtype::C64) => axpy!(zaxpy, &double.0),
+                    (Blas::Dot { .. }, Dtype::F32) => dot!(sdot),
+                    (Blas::Dot { .. }, Dtype::F64) => dot!(ddot),
+                    (Blas::Dot { conjugates: true, .. }, Dtype::C32) => dot!(cdotc),
+                    (Blas::Dot { conjugates: true, .. }, Dtype::C64) => dot!(zdotc),
+                    (Blas::Dot { .. }, Dtype::C32) => dot!(cdotu),
+                    (Blas::Dot { .. }, Dtype::C64) => dot!(zdotu),
+                    (Blas::Norm { .. }, Dtype::F32) => norm!(snrm2),
+                    (Blas::Norm { .. }, Dtype::F64) => norm!(dnrm2),
+                    (Blas::Norm { .. }, Dtype::C32) => norm!(cnrm2),
+                    (Blas::Norm { .. }, Dtype::C64) => norm!(znrm2),
+                }
+            }};
         }
         // A result on the host would block; a coefficient on the host is read before the call returns.
         let scalars = if call.reduces() { SCALARS_ON_DEVICE } else { SCALARS_ON_HOST };

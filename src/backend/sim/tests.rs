@@ -62,7 +62,7 @@ impl Fixture {
     }
 
     fn adder(&self) -> Arc<dyn Executable> {
-        let mut kernel = storing(5, vec![LOAD, Node::Scalar(0), Node::Apply(Arith::Add, [0, 1, 0])]);
+        let mut kernel = storing(5, vec![LOAD, Node::Scalar([0; 2]), Node::Apply(Arith::Add, [0, 1, 0])]);
         kernel.inputs.push(Input { var: 0, cell: 3, value: 4 });
         self.sim.compile(&Arc::new(kernel)).unwrap()
     }

@@ -197,7 +197,7 @@ impl Job {
     }
 
     /// Gives all ranks' entries of `x` to `write`, on rank 0.
-    pub fn gathered(&self, x: &Vector<f64>, write: impl FnOnce(&[f64]) -> Result<()>) -> Result<()> {
+    pub fn gathered<T: ambivec::Number>(&self, x: &Vector<T>, write: impl FnOnce(&[T]) -> Result<()>) -> Result<()> {
         #[cfg(feature = "mpi")]
         if let Some(ranks) = self.ranks() {
             let whole = ranks.gather(x)?;

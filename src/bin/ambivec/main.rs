@@ -9,6 +9,7 @@ mod krylov;
 mod ledger;
 mod memory;
 mod model;
+mod number;
 #[allow(unsafe_code)]
 mod nvidia;
 mod options;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ambivec::{CsrMatrix, Error, ErrorKind, Result};
+use ambivec::{CsrMatrix, Error, ErrorKind, Number, Result};
 
 /// The sides of the box. In a cube, nodes that share an edge would couple with a weight of exactly zero.
 const SIDES: [f64; 3] = [1.0, 0.9, 0.8];
@@ -43,8 +43,13 @@ fn conductivities(cells: usize, layers: Range<usize>) -> Vec<f64> {
 /// The unknowns are the `n^3` interior nodes, x fastest. Each couples with up to 27, and the matrix is
 /// positive definite and exactly symmetric.
 pub fn diffusion(n: usize) -> Result<CsrMatrix<f64>> {
+    diffusion_as(n)
+}
+
+/// The same, in any type.
+pub fn diffusion_as<T: Number + From<f64>>(n: usize) -> Result<CsrMatrix<T>> {
     let rows = unknowns(n)?;
-    CsrMatrix::from_triplets(rows, rows, entries(n, 0..rows)?)
+    CsrMatrix::from_triplets(rows, rows, entries(n, 0..rows)?.map(|(i, j, value)| (i, j, value.into())))
 }
 
 pub fn unknowns(n: usize) -> Result<usize> {

@@ -42,7 +42,7 @@ impl Progress {
     }
 
     /// Opens a file, or stdin for `-`, and shows how much of it has been read.
-    pub fn open(&self, path: &Path) -> Result<impl Read> {
+    pub fn open(&self, path: &Path) -> Result<impl Read + use<>> {
         let mut total = None;
         let source: Box<dyn Read> = if path == Path::new("-") {
             Box::new(io::stdin())

@@ -8,7 +8,7 @@ use mpi::{
 };
 
 use crate::{
-    Element, Error, Readable, Result, VectorBase, Writable,
+    Error, Number, Readable, Result, VectorBase, Writable,
     backend::Memory,
     coherence::{Mode, Side},
     dist::{Ranks, Route},
@@ -87,7 +87,7 @@ impl Ranks {
     /// It is device memory if MPI is GPU-aware and [staging](Self::with_route) is not forced, else host memory.
     /// Where the host and the device share one memory, that is a copy.
     #[track_caller]
-    pub fn send_view<'a, T: Element>(&self, x: &'a VectorBase<T, impl Readable>) -> Result<SendView<'a, T>> {
+    pub fn send_view<'a, T: Number>(&self, x: &'a VectorBase<T, impl Readable>) -> Result<SendView<'a, T>> {
         let (at, count, staging) = self.lend(x, Mode::Read, Origin::here("send view"))?;
         Ok(SendView { at, count, _staging: AssertUnwindSafe(staging), borrow: PhantomData })
     }
@@ -95,12 +95,12 @@ impl Ranks {
     /// `x` as a buffer for a receive of your own. This waits for the work that still uses `x`, and no other.
     /// Entries that the message does not set are unspecified afterwards.
     #[track_caller]
-    pub fn receive_view<'a, T: Element>(&self, x: &'a mut VectorBase<T, impl Writable>) -> Result<ReceiveView<'a, T>> {
+    pub fn receive_view<'a, T: Number>(&self, x: &'a mut VectorBase<T, impl Writable>) -> Result<ReceiveView<'a, T>> {
         let (at, count, staging) = self.lend(x, Mode::Write, Origin::here("receive view"))?;
         Ok(ReceiveView { at, count, _staging: AssertUnwindSafe(staging), borrow: PhantomData })
     }
 
-    fn lend<T: Element>(
+    fn lend<T: Number>(
         &self,
         x: &VectorBase<T, impl Readable>,
         mode: Mode,

@@ -44,10 +44,11 @@ impl PassBuilder {
         self.node(Node::Load { at, ty: self.pass.ty })
     }
 
-    /// The operation's next scalar.
+    /// The operation's next scalar, which in a complex pass is the next two.
     pub fn scalar(&mut self) -> Val {
-        self.scalars += 1;
-        self.node(Node::Scalar(self.scalars - 1))
+        let first = self.scalars;
+        self.scalars += self.pass.ty.parts();
+        self.node(Node::Scalar([first, self.scalars - 1]))
     }
 
     pub fn apply(&mut self, op: Arith, operands: &[Val]) -> Val {
@@ -56,6 +57,35 @@ impl PassBuilder {
 
     pub fn store(&mut self, at: Arg, value: Val) {
         self.pass.stores.push(Store { at, ty: self.pass.ty, value });
+    }
+
+    /// Stores the real part in a real array.
+    pub fn store_real(&mut self, at: Arg, value: Val) {
+        // A later load of the array is given the stored value, which must thus have no other part.
+        let value = self.apply(Arith::Real, &[value]);
+        self.pass.stores.push(Store { at, ty: self.pass.ty.part(), value });
+    }
+
+    /// An operation that leaves a real number as it is.
+    fn if_complex(&mut self, op: Arith, value: Val) -> Val {
+        if self.pass.ty.is_complex() { self.apply(op, &[value]) } else { value }
+    }
+
+    /// Adds a result for each part of the sum.
+    pub fn sum(&mut self, value: Val) {
+        for op in &[Arith::Real, Arith::Imaginary][..self.pass.ty.parts()] {
+            let part = self.if_complex(*op, value);
+            self.reduce(Fold::Sum, [part; 2]);
+        }
+    }
+
+    /// Adds a result for each part of the dot product, in which `x` is conjugated.
+    pub fn dot(&mut self, x: Val, y: Val) {
+        self.reduce(Fold::Dot, [x, y]);
+        if self.pass.ty.is_complex() {
+            let turned = self.apply(Arith::TimesI, &[x]);
+            self.reduce(Fold::Dot, [turned, y]);
+        }
     }
 
     /// Adds the next result. All scalars come first.
@@ -92,7 +122,7 @@ codes! {
     Fill "fill",
     /// y = x
     Copy "copy",
-    /// y = x, from the other element type
+    /// y = x, from the other precision
     Convert "convert",
     /// y = a y
     Scale "scale",
@@ -116,6 +146,10 @@ codes! {
     Reciprocal "reciprocal",
     /// x, y
     Dot "dot",
+    /// x, y
+    DotUnconjugated "dot_unconjugated",
+    /// x, y: the real part alone
+    RealDot "real_dot",
     Sum "sum",
     Norm1 "norm_1",
     Norm2 "norm",
@@ -147,19 +181,20 @@ codes! {
 }
 
 impl Code {
-    pub const KEYS: usize = 2 * Self::ALL.len();
+    pub const KEYS: usize = Dtype::ALL.len() * Self::ALL.len();
 
     #[inline]
     pub fn template(self, ty: Dtype) -> &'static Template {
         static TEMPLATES: [OnceLock<Template>; Code::KEYS] = [const { OnceLock::new() }; Code::KEYS];
-        let key = 2 * self as usize + ty as usize;
+        let key = Dtype::ALL.len() * self as usize + ty as usize;
         TEMPLATES[key].get_or_init(|| Template { key: Some(key), blas: self.blas(), ..self.build(ty) })
     }
 
     fn blas(self) -> Option<Blas> {
         match self {
             Self::Axpy => Some(Blas::Axpy { y: 1, x: 2 }),
-            Self::Dot => Some(Blas::Dot { x: 1, y: 2 }),
+            Self::Dot => Some(Blas::Dot { x: 1, y: 2, conjugates: true }),
+            Self::DotUnconjugated => Some(Blas::Dot { x: 1, y: 2, conjugates: false }),
             Self::Norm2 => Some(Blas::Norm { x: 1 }),
             _ => None,
         }
@@ -186,7 +221,7 @@ impl Code {
     fn build_pass(self, ty: Dtype) -> Template {
         let mut pass = PassBuilder::new(ty);
         let fold = match self {
-            Self::Dot => Fold::Dot,
+            Self::Dot | Self::DotUnconjugated | Self::RealDot => Fold::Dot,
             Self::Sum | Self::Norm1 => Fold::Sum,
             Self::Norm2 | Self::NormWeighted => Fold::Norm,
             Self::Min => Fold::Min,
@@ -197,15 +232,19 @@ impl Code {
                 return pass.finish(self.name());
             }
         };
-        let terms = self.terms(&mut pass);
-        pass.reduce(fold, terms);
+        match (self, self.terms(&mut pass)) {
+            (Self::Dot | Self::DotUnconjugated, [x, y]) => pass.dot(x, y),
+            (Self::Sum, [x, _]) => pass.sum(x),
+            (_, terms) => pass.reduce(fold, terms),
+        }
         pass.finish(self.name())
     }
 
     fn terms(self, pass: &mut PassBuilder) -> [Val; 2] {
         let x = pass.load(1);
         match self {
-            Self::Dot => [x, pass.load(2)],
+            Self::Dot | Self::RealDot => [x, pass.load(2)],
+            Self::DotUnconjugated => [pass.if_complex(Arith::Conj, x), pass.load(2)],
             Self::Norm1 | Self::NormMax => [pass.apply(Arith::Abs, &[x]); 2],
             Self::NormWeighted => {
                 let weight = pass.load(2);
@@ -220,9 +259,7 @@ impl Code {
         let product = Node::Product { pattern: array(2), values: array(4), x: array(6) };
         let (op, operands) = match self {
             Self::Copy => return pass.load(2),
-            Self::Convert => {
-                return pass.node(Node::Load { at: 2, ty: if ty == Dtype::F32 { Dtype::F64 } else { Dtype::F32 } });
-            }
+            Self::Convert => return pass.node(Node::Load { at: 2, ty: ty.other_precision() }),
             Self::Gather => return pass.node(Node::Gather { indices: 2, source: array(3) }),
             Self::Product => return pass.node(product),
             Self::Scale => (Arith::Scale, vec![pass.scalar(), pass.load(1)]),

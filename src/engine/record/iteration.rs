@@ -70,7 +70,7 @@ impl<'a> Iteration<'a> {
     /// put those that write before the test.
     #[track_caller]
     pub fn stop_if<T: Element>(&self, condition: impl Into<Scalar<T>>, reason: u16) -> Result<()> {
-        let mut condition = condition.into().0;
+        let mut condition = condition.into().real;
         let reason = u32::from(reason) + 1;
         let origin = Origin::here("stop_if");
         // Scalars from before the stop must get their values before it.
@@ -94,7 +94,7 @@ impl<'a> Iteration<'a> {
     /// Notes this iteration's value for the watcher of [`Queue::repeat_watched`], which costs no wait.
     #[track_caller]
     pub fn report<T: Element>(&self, value: &Scalar<T>) -> Result<()> {
-        self.push(&value.0, Origin::here("report"), |state, _| {
+        self.push(&value.real, Origin::here("report"), |state, _| {
             state.reported = true;
             Some(Step::Report)
         })

@@ -16,10 +16,7 @@ pub(crate) enum Kind {
 impl Kind {
     fn declared(self) -> &'static str {
         match self {
-            Self::Vector(Dtype::F32, Mode::Read) => "const float*",
-            Self::Vector(Dtype::F64, Mode::Read) => "const double*",
-            Self::Vector(Dtype::F32, _) => "float*",
-            Self::Vector(Dtype::F64, _) => "double*",
+            Self::Vector(ty, mode) => super::parameter::pointer_to(ty, mode),
             Self::Indices => "const unsigned*",
             Self::Number(declared, _) => declared,
         }
@@ -34,8 +31,8 @@ impl Kind {
         unsafe {
             match self {
                 Self::Vector(_, Mode::Read) | Self::Indices => words.shared::<u8>().as_ptr().cast_mut().cast(),
-                Self::Vector(Dtype::F32, mode) => words.exclusive::<f32>(mode).as_mut_ptr().cast(),
-                Self::Vector(Dtype::F64, mode) => words.exclusive::<f64>(mode).as_mut_ptr().cast(),
+                Self::Vector(ty, mode) if ty.is_single() => words.exclusive::<f32>(mode).as_mut_ptr().cast(),
+                Self::Vector(_, mode) => words.exclusive::<f64>(mode).as_mut_ptr().cast(),
                 // It is in the low bytes of its word, which come first.
                 Self::Number(..) => std::ptr::from_ref(words.word()).cast_mut().cast(),
             }

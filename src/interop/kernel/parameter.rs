@@ -4,7 +4,7 @@ use std::{marker::PhantomData, slice};
 
 pub(super) use sealed::{Packed, Unpacker};
 
-use crate::{Element, IndexSet, VectorMut, VectorRef, coherence::Mode, element::Dtype, engine::Word};
+use crate::{IndexSet, Number, VectorMut, VectorRef, coherence::Mode, element::Dtype, engine::Word};
 
 /// One parameter of a kernel, or a tuple of up to 16 of them. Tuples may nest. The trait is sealed.
 ///
@@ -17,7 +17,8 @@ use crate::{Element, IndexSet, VectorMut, VectorRef, coherence::Mode, element::D
 /// | `i32`, `u32` | itself | `int`, `unsigned` | itself |
 /// | `i64`, `u64`, `usize` | itself | `long long`, `unsigned long long` | itself |
 ///
-/// Vectors of `f32` are `float` likewise. An empty vector is a null pointer.
+/// Vectors of `f32` are `float` likewise. A complex vector converts to a pointer to any type, such as `double2`, or
+/// `double` for its parts. An empty vector is a null pointer.
 pub trait Parameter: sealed::Sealed + 'static {
     /// What a launch takes.
     type Argument<'a>;
@@ -78,14 +79,26 @@ impl<'a> Unpacker<'a> {
 
     /// # Safety
     /// The next parameter is an array of `T` that nothing else touches meanwhile.
-    pub(super) unsafe fn exclusive<T: Element>(&mut self, mode: Mode) -> &'a mut [T] {
+    pub(super) unsafe fn exclusive<T: Number>(&mut self, mode: Mode) -> &'a mut [T] {
         let (at, len) = self.array();
         // SAFETY: the caller's promise.
         let values = unsafe { slice::from_raw_parts_mut(at, len) };
         if self.poisons && !mode.reads() {
-            values.fill(T::narrow(f64::NAN));
+            values.fill(T::of_real(f64::NAN));
         }
         values
+    }
+}
+
+/// The type of a vector's address in the source. Users have their own complex types.
+pub(super) fn pointer_to(ty: Dtype, mode: Mode) -> &'static str {
+    match (ty, mode) {
+        (Dtype::F32, Mode::Read) => "const float*",
+        (Dtype::F64, Mode::Read) => "const double*",
+        (_, Mode::Read) => "AmbivecPointer<const void>",
+        (Dtype::F32, _) => "float*",
+        (Dtype::F64, _) => "double*",
+        _ => "AmbivecPointer<void>",
     }
 }
 
@@ -105,14 +118,14 @@ pub struct Write<T>(PhantomData<T>);
 #[derive(Debug)]
 pub struct Indices(());
 
-impl<T: Element> sealed::Sealed for Read<T> {}
+impl<T: Number> sealed::Sealed for Read<T> {}
 
-impl<T: Element> Parameter for Read<T> {
+impl<T: Number> Parameter for Read<T> {
     type Argument<'a> = VectorRef<'a, T>;
     type OnHost<'a> = &'a [T];
 
     fn declare(types: &mut Vec<&'static str>) {
-        types.push(if T::DTYPE == Dtype::F32 { "const float*" } else { "const double*" });
+        types.push(pointer_to(T::DTYPE, Mode::Read));
     }
 
     #[inline]
@@ -149,14 +162,14 @@ impl Parameter for Indices {
 
 macro_rules! outputs {
     ($($name:ident),*) => {$(
-        impl<T: Element> sealed::Sealed for $name<T> {}
+        impl<T: Number> sealed::Sealed for $name<T> {}
 
-        impl<T: Element> Parameter for $name<T> {
+        impl<T: Number> Parameter for $name<T> {
             type Argument<'a> = VectorMut<'a, T>;
             type OnHost<'a> = &'a mut [T];
 
             fn declare(types: &mut Vec<&'static str>) {
-                types.push(if T::DTYPE == Dtype::F32 { "float*" } else { "double*" });
+                types.push(pointer_to(T::DTYPE, Mode::$name));
             }
 
             #[inline]

@@ -7,7 +7,8 @@ use super::{
     header::{Body, Header, Symmetry},
 };
 use crate::{
-    CsrMatrix, Element, Error, Result,
+    CsrMatrix, Error, Number, Result,
+    element::Wide,
     host::{Threads, TryGrow},
     io::lines::Lines,
     sparse::assemble::Triplets,
@@ -27,18 +28,19 @@ pub(crate) struct EntryReader<'a> {
 }
 
 impl<'a> EntryReader<'a> {
-    pub fn open(source: impl Read + 'a) -> Result<Self> {
+    /// For entries that `T` can hold.
+    pub fn open<T: Number>(source: impl Read + 'a) -> Result<Self> {
         let mut lines = Lines::new(source)?;
-        let header = Header::read(&mut lines)?;
+        let header = Header::read(&mut lines, T::IS_COMPLEX)?;
         Ok(Self { lines, header, keep_zeros: header.body != Body::Array })
     }
 
-    /// The rows, the columns, and the factor `mirror` for [`complete`].
+    /// The rows, the columns, and the [`Symmetry`] as the number `mirror` for [`complete`].
     pub fn shape(&self) -> (usize, usize, i8) {
         (self.header.rows, self.header.columns, self.header.symmetry as i8)
     }
 
-    pub(super) fn assemble<T: Element>(self, threads: &Threads) -> Result<CsrMatrix<T>> {
+    pub(super) fn assemble<T: Number>(self, threads: &Threads) -> Result<CsrMatrix<T>> {
         let (rows, columns, mirror) = self.shape();
         let (triplets, line) = self.read(threads, &mut |_| Ok(()))?;
         complete(triplets.assemble(rows, columns)?, mirror, line, |index| index as u64)
@@ -46,7 +48,7 @@ impl<'a> EntryReader<'a> {
 
     /// Reads the entries that the header calls for, and checks that no more follow. Returns those that `drain` has not
     /// taken, and the line from which on both triangles are in use.
-    pub fn read<T: Element>(mut self, threads: &Threads, drain: Drain<'_, T>) -> Result<(Triplets<T>, u64)> {
+    pub fn read<T: Number>(mut self, threads: &Threads, drain: Drain<'_, T>) -> Result<(Triplets<T>, u64)> {
         let mut triplets = Triplets::default();
         // The first line with an entry below the diagonal, and the first with one above. Only the later counts.
         let mut first_lines = [u64::MAX; 2];
@@ -82,7 +84,7 @@ impl<'a> EntryReader<'a> {
 
     /// Reads the entries of a large coordinate file on all threads, and returns how many. It stops before any piece
     /// that could cause an error, so that the serial loop reads that piece and can name the line.
-    fn read_in_parallel<T: Element>(
+    fn read_in_parallel<T: Number>(
         &mut self,
         threads: &Threads,
         triplets: &mut Triplets<T>,
@@ -131,9 +133,9 @@ impl<'a> EntryReader<'a> {
     }
 }
 
-/// Checks the sums of the entries `given`, and adds their mirror images, times `mirror`, unless that is zero.
+/// Checks the sums of the entries `given`, and adds their mirror images, unless `mirror` is zero.
 /// For messages, `line` is the one from [`EntryReader::read`], and `in_file` gives the file's index, from zero.
-pub(crate) fn complete<T: Element>(
+pub(crate) fn complete<T: Number>(
     given: CsrMatrix<T>,
     mirror: i8,
     line: u64,
@@ -149,7 +151,9 @@ pub(crate) fn complete<T: Element>(
         return Ok(given);
     }
     // Summing such a pair would double a matrix that was saved whole, and not summing would halve one in parts.
-    given.mirrored(mirror.into(), |row, column| {
+    let image =
+        |value: T::Wide| if mirror == Symmetry::Hermitian as i8 { value.conj() } else { value * f64::from(mirror) };
+    given.mirrored(image, |row, column| {
         let (i, j) = (in_file(row) + 1, in_file(column) + 1);
         Error::invalid(format!(
             "line {line}: the banner claims a symmetry, but from here on the file uses both triangles, and it gives \
@@ -171,7 +175,7 @@ enum Task<'a, T> {
     Parse(&'a [u8]),
 }
 
-fn read_piece<T: Element>(piece: &[u8], header: &Header) -> Option<Piece<T>> {
+fn read_piece<T: Number>(piece: &[u8], header: &Header) -> Option<Piece<T>> {
     let mut lines = Lines::of_piece(piece);
     let mut places = ArrayPlaces::new(header);
     let mut entries = Vec::new();
@@ -186,7 +190,7 @@ fn read_piece<T: Element>(piece: &[u8], header: &Header) -> Option<Piece<T>> {
 }
 
 #[inline(always)]
-fn entry<T: Element>(
+fn entry<T: Number>(
     mut fields: Fields<'_>,
     header: &Header,
     places: &mut ArrayPlaces,
@@ -196,12 +200,24 @@ fn entry<T: Element>(
         _ if header.one_index => (fields.index("index", header.rows)?, 0),
         _ => (fields.index("row index", header.rows)?, fields.index("column index", header.columns)?),
     };
-    let (value, expected) = match header.body {
-        Body::Coordinate => (fields.value()?, "a position and one value"),
-        Body::Pattern => (T::narrow(1.0), "a position and no value"),
-        Body::Array => (fields.value()?, "one value"),
+    let (mut value, expected): (T, _) = match (header.body, header.is_complex) {
+        (Body::Coordinate, false) => (fields.value(false)?, "a position and one value"),
+        (Body::Coordinate, true) => (fields.value(true)?, "a position and the two parts of a value"),
+        (Body::Pattern, _) => (T::of_real(1.0), "a position and no value"),
+        (Body::Array, false) => (fields.value(false)?, "one value"),
+        (Body::Array, true) => (fields.value(true)?, "the two parts of a value"),
     };
     fields.end(expected)?;
+    if T::IS_COMPLEX && header.symmetry == Symmetry::Hermitian && row == column {
+        // The program that wrote it may have left a rounding error there.
+        let [real, imaginary] = value.f64_parts();
+        if imaginary.abs() > 1e-6 * real.abs() {
+            return Err(format!(
+                "the diagonal of a Hermitian matrix is real, but this entry is {value}; is it `symmetric`?"
+            ));
+        }
+        value = T::of_real(real);
+    }
     if header.symmetry == Symmetry::Skew && row == column && value != T::default() {
         return Err(format!("the diagonal of a skew-symmetric matrix is zero, but this entry is {value:?}"));
     }
@@ -240,7 +256,7 @@ impl ArrayPlaces {
             self.column += 1;
             self.row = match self.symmetry {
                 Symmetry::General => 0,
-                Symmetry::Symmetric => self.column,
+                Symmetry::Symmetric | Symmetry::Hermitian => self.column,
                 Symmetry::Skew => self.column + 1,
             };
         }

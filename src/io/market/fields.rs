@@ -1,6 +1,6 @@
 //! The numbers on one line.
 
-use crate::{Element, element::Dtype};
+use crate::{Element, Number};
 
 /// A part of a file, made safe and short enough for a message.
 pub(super) fn quote(text: &[u8]) -> String {
@@ -73,21 +73,30 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
-    pub fn value<T: Element>(&mut self) -> Result<T, String> {
+    pub fn value<T: Number>(&mut self, is_complex: bool) -> Result<T, String> {
+        if !(T::IS_COMPLEX && is_complex) {
+            return self.part::<T::Part>("value").map(|real| T::of_real(real.widen()));
+        }
+        let real = self.part::<T::Part>("real part")?;
+        Ok(T::from_f64_parts(real.widen(), self.part::<T::Part>("imaginary part")?.widen()))
+    }
+
+    #[inline(always)]
+    fn part<T: Element>(&mut self, what: &str) -> Result<T, String> {
         match leading_number::<T>(self.0) {
             Some((value, len)) if value.widen().is_finite() && self.take(len) => Ok(value),
-            _ => self.unusual_value(),
+            _ => self.unusual_part(what),
         }
     }
 
     #[cold]
-    fn unusual_value<T: Element>(&mut self) -> Result<T, String> {
-        let word = self.word("value")?;
+    fn unusual_part<T: Element>(&mut self, what: &str) -> Result<T, String> {
+        let word = self.word(what)?;
         let spelling = from_fortran(word);
         match leading_number::<T>(&spelling).filter(|&(_, len)| len == spelling.len()) {
             Some((value, _)) if value.widen().is_finite() => Ok(value),
-            Some(_) => Err(format!("the value {} is not a finite {}", quote(word), std::any::type_name::<T>())),
-            None => Err(unreadable("value", word, "a number")),
+            Some(_) => Err(format!("the {what} {} is not a finite {}", quote(word), std::any::type_name::<T>())),
+            None => Err(unreadable(what, word, "a number")),
         }
     }
 
@@ -104,9 +113,9 @@ impl<'a> Fields<'a> {
 /// Rounds once, straight to `T`: a detour through `f64` would change some `f32`s.
 #[inline(always)]
 fn leading_number<T: Element>(text: &[u8]) -> Option<(T, usize)> {
-    let parsed = match T::DTYPE {
-        Dtype::F32 => fast_float2::parse_partial::<f32, _>(text).map(|(value, len)| (f64::from(value), len)),
-        Dtype::F64 => fast_float2::parse_partial::<f64, _>(text),
+    let parsed = match T::DTYPE.is_single() {
+        true => fast_float2::parse_partial::<f32, _>(text).map(|(value, len)| (f64::from(value), len)),
+        false => fast_float2::parse_partial::<f64, _>(text),
     };
     parsed.ok().map(|(value, len)| (T::narrow(value), len))
 }
@@ -125,6 +134,12 @@ fn from_fortran(word: &[u8]) -> smallvec::SmallVec<[u8; 32]> {
 
 fn unreadable(what: &str, word: &[u8], expected: &str) -> String {
     let separated = word.contains(&b',') || word.contains(&b';');
-    let advice = if separated { "; separate numbers with spaces, and write decimals with a point" } else { "" };
+    let advice = match word {
+        [.., b'0'..=b'9', b'i' | b'j'] | [b'(', ..] => {
+            "; a complex value is two plain numbers with a space between them"
+        }
+        _ if separated => "; separate numbers with spaces, and write decimals with a point",
+        _ => "",
+    };
     format!("the {what} {} is not {expected}{advice}", quote(word))
 }

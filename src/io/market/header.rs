@@ -20,18 +20,21 @@ pub(super) enum Body {
     Array,
 }
 
-/// As a number, the factor from an entry to the mirror image that the file leaves out.
+/// How an entry gives the mirror image that the file leaves out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Symmetry {
     General = 0,
     Symmetric = 1,
     Skew = -1,
+    Hermitian = 2,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Header {
     pub body: Body,
     pub symmetry: Symmetry,
+    /// Each value is two numbers.
+    pub is_complex: bool,
     /// The banner says `vector`, so sizes and indices have no column.
     pub one_index: bool,
     pub rows: usize,
@@ -41,15 +44,23 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn read(lines: &mut Lines<'_>) -> Result<Self> {
-        let mut header = loop {
+    /// Without its sizes.
+    pub fn read_banner(lines: &mut Lines<'_>) -> Result<Self> {
+        loop {
             let Some(line) = lines.next(None)? else {
                 return Err(Error::invalid(format!("the file has no data; it should start like {EXAMPLE}")));
             };
             if let Some(header) = Self::from_banner(line).map_err(|why| lines.fault(why))? {
-                break header;
+                return Ok(header);
             }
-        };
+        }
+    }
+
+    pub fn read(lines: &mut Lines<'_>, allows_complex: bool) -> Result<Self> {
+        let mut header = Self::read_banner(lines)?;
+        if header.is_complex && !allows_complex {
+            return Err(lines.fault("the entries are complex, where real ones are needed"));
+        }
         let Some(line) = lines.next(Some(b'%'))? else {
             return Err(lines.fault("the file ends before its size line"));
         };
@@ -77,21 +88,21 @@ impl Header {
             _ => return unknown(object, "`matrix`"),
         };
         let body = match (*format, *field) {
-            (_, b"complex") => return Err("the entries are complex, and only real ones are supported".into()),
             (b"coordinate", b"pattern") => Body::Pattern,
-            (b"coordinate", b"real" | b"double" | b"integer" | b"unsigned-integer") => Body::Coordinate,
-            (b"array", b"real" | b"double" | b"integer" | b"unsigned-integer") => Body::Array,
-            (b"coordinate", _) => return unknown(field, "`real`, `integer` or `pattern`"),
-            (b"array", _) => return unknown(field, "`real` or `integer`"),
+            (b"coordinate", b"real" | b"double" | b"integer" | b"unsigned-integer" | b"complex") => Body::Coordinate,
+            (b"array", b"real" | b"double" | b"integer" | b"unsigned-integer" | b"complex") => Body::Array,
+            (b"coordinate", _) => return unknown(field, "`real`, `complex`, `integer` or `pattern`"),
+            (b"array", _) => return unknown(field, "`real`, `complex` or `integer`"),
             _ => return unknown(format, "`coordinate` or `array`"),
         };
         let symmetry = match symmetry {
             [] | [b"general"] => Symmetry::General,
-            [b"symmetric" | b"hermitian"] => Symmetry::Symmetric,
+            [b"symmetric"] => Symmetry::Symmetric,
+            [b"hermitian"] => Symmetry::Hermitian,
             [b"skew-symmetric" | b"skew_symmetric" | b"skew"] | [b"skew", b"symmetric"] => Symmetry::Skew,
-            _ => return unknown(&symmetry.join(&b' '), "`general`, `symmetric` or `skew-symmetric`"),
+            _ => return unknown(&symmetry.join(&b' '), "`general`, `symmetric`, `hermitian` or `skew-symmetric`"),
         };
-        Ok(Some(Self { body, symmetry, one_index, rows: 0, columns: 0, entries: 0 }))
+        Ok(Some(Self { body, symmetry, is_complex: *field == b"complex", one_index, rows: 0, columns: 0, entries: 0 }))
     }
 
     fn read_sizes(&mut self, mut fields: Fields<'_>) -> Result<(), String> {
@@ -107,7 +118,7 @@ impl Header {
         }
         let entries = match (self.body, self.symmetry) {
             (Body::Array, Symmetry::General) => rows * columns,
-            (Body::Array, Symmetry::Symmetric) => rows * (rows + 1) / 2,
+            (Body::Array, Symmetry::Symmetric | Symmetry::Hermitian) => rows * (rows + 1) / 2,
             (Body::Array, Symmetry::Skew) => rows * rows.saturating_sub(1) / 2,
             _ => fields.count("number of entries")?,
         };

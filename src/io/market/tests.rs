@@ -203,7 +203,7 @@ fn vectors_are_columns_or_rows() {
 
 #[test]
 fn written_vectors_read_back_bit_for_bit() {
-    fn check<T: Element>(values: impl Iterator<Item = T>) {
+    fn check<T: Number>(values: impl Iterator<Item = T>) {
         let values: Vec<T> = values.filter(|value| value.widen().is_finite()).collect();
         let folder = tempfile::tempdir().unwrap();
         for path in ["x.mtx", "x.mtx.gz"].map(|name| folder.path().join(name)) {

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::Range};
 
 use super::{DIAGONAL, LANES, NARROW, Order, RANKED, SPARE, WIDE};
 use crate::{
-    Element, Error, Result,
+    Error, Number, Result,
     host::{Threads, TryCollect, TryGrow, zeros},
 };
 
@@ -90,7 +90,7 @@ pub(super) fn diagonals(mut rest: Columns<'_>) -> impl Iterator<Item = [u32; 2]>
 }
 
 /// Appends a slice's band headers, ranking and columns to `pattern`, and its entries to `values`.
-fn append<T: Element>(
+fn append<T: Number>(
     shape: Shape,
     columns: &Columns<'_>,
     mut entries: [&[T]; LANES],
@@ -148,7 +148,7 @@ pub(super) fn slice_at<'a, T>(
 }
 
 /// The pattern and the values of a matrix. `row` gives the columns of a row, and as many values.
-pub(crate) fn encode<'a, T: Element>(
+pub(crate) fn encode<'a, T: Number>(
     threads: &Threads,
     rows: usize,
     order: Order,
@@ -227,7 +227,7 @@ pub(crate) mod tests {
     };
 
     /// [`super::encode`], on threads of its own.
-    pub(crate) fn encode<'a, T: Element>(
+    pub(crate) fn encode<'a, T: Number>(
         rows: usize,
         order: Order,
         row: impl Fn(usize) -> (&'a [u32], &'a [T]) + Sync,

@@ -9,7 +9,7 @@ use super::{
     encode::{TASK, diagonals, slice_at},
 };
 use crate::{
-    Element, Result,
+    Number, Result,
     host::{Threads, TryCollect, TryGrow, zeros},
 };
 
@@ -17,7 +17,7 @@ const MOST_DIAGONALS: usize = 128;
 const TASK_ROWS: usize = TASK * LANES;
 
 /// The pattern and the values of a square matrix, if this form fits it and is clearly the smaller.
-pub(crate) fn encode_symmetric<'a, T: Element>(
+pub(crate) fn encode_symmetric<'a, T: Number>(
     threads: &Threads,
     rows: usize,
     row: impl Fn(usize) -> (&'a [u32], &'a [T]) + Sync,

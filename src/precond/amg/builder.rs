@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Multigrid, Smoother, Stored, hierarchy::Settings, modes::Modes};
 use crate::{
-    Columns, DeviceCsr, DeviceMatrix, Element, Error, Readable, Result, VectorBase, VectorRef,
+    Columns, DeviceCsr, DeviceMatrix, Error, Number, Readable, Result, VectorBase, VectorRef,
     element::is_single,
     site::Site,
     sparse::{
@@ -41,15 +41,15 @@ enum NearNull<'a, T> {
 /// The options of a [`Multigrid`], from [`Multigrid::builder`].
 #[derive(Clone, Copy)]
 #[must_use]
-pub struct MultigridBuilder<'a, T> {
+pub struct MultigridBuilder<'a, T: Number> {
     block_size: Option<usize>,
-    near_null: Option<NearNull<'a, T>>,
+    near_null: Option<NearNull<'a, T::Part>>,
     threshold: Option<f64>,
     smoother: Option<Smoother>,
     precision: Precision,
 }
 
-impl<T: Element> Multigrid<T> {
+impl<T: Number> Multigrid<T> {
     /// Starts on a hierarchy for a matrix on the device.
     pub fn builder<'a>() -> MultigridBuilder<'a, T> {
         MultigridBuilder {
@@ -62,7 +62,7 @@ impl<T: Element> Multigrid<T> {
     }
 }
 
-impl<'a, T: Element> MultigridBuilder<'a, T> {
+impl<'a, T: Number> MultigridBuilder<'a, T> {
     /// The unknowns come in interleaved groups of this many, from 1 to 12, which stay together on all levels. Unless
     /// others are given, the near-null vectors are a constant for each unknown of a group.
     pub fn block_size(self, block_size: usize) -> Self {
@@ -71,12 +71,12 @@ impl<'a, T: Element> MultigridBuilder<'a, T> {
 
     /// For elasticity: the position of each node, interleaved as the unknowns are, in 2 or 3 dimensions. That gives the
     /// block size, and the rigid-body modes as near-null vectors in place of any others.
-    pub fn coordinates(self, coordinates: &'a VectorBase<T, impl Readable>, dimension: usize) -> Self {
+    pub fn coordinates(self, coordinates: &'a VectorBase<T::Part, impl Readable>, dimension: usize) -> Self {
         Self { near_null: Some(NearNull::Coordinates(coordinates.view(), dimension)), ..self }
     }
 
     /// From 1 to 12 vectors that the matrix nearly annihilates, in place of any coordinates. They may depend on each other.
-    pub fn near_null(self, vectors: Columns<'a, T>) -> Self {
+    pub fn near_null(self, vectors: Columns<'a, T::Part>) -> Self {
         Self { near_null: Some(NearNull::Vectors(vectors)), ..self }
     }
 
@@ -106,6 +106,12 @@ impl<'a, T: Element> MultigridBuilder<'a, T> {
     pub fn build(self, matrix: &impl DeviceMatrix<T>) -> Result<Multigrid<T>> {
         let _attributed = Site::caller().attribute();
         matrix.with_csr(|matrix| self.build_from(matrix))
+    }
+
+    /// The same options, for a real matrix.
+    pub(crate) fn for_parts(self) -> MultigridBuilder<'a, T::Part> {
+        let Self { block_size, near_null, threshold, smoother, precision } = self;
+        MultigridBuilder { block_size, near_null, threshold, smoother, precision }
     }
 
     fn build_from(self, matrix: &DeviceCsr<T>) -> Result<Multigrid<T>> {
@@ -199,7 +205,7 @@ impl<'a, T: Element> MultigridBuilder<'a, T> {
     }
 }
 
-impl<T> fmt::Debug for MultigridBuilder<'_, T> {
+impl<T: Number> fmt::Debug for MultigridBuilder<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MultigridBuilder")
             .field("block_size", &self.block_size)

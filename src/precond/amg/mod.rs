@@ -3,6 +3,7 @@
 mod aggregates;
 mod builder;
 mod coarsest;
+mod counterpart;
 mod diagonal;
 mod hierarchy;
 pub(crate) mod kernels;
@@ -12,7 +13,7 @@ mod smoother;
 mod transfer;
 mod zeros;
 
-use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
+use std::{fmt, marker::PhantomData, sync::Arc};
 
 pub use builder::{MultigridBuilder, Precision};
 use hierarchy::{Hierarchy, Settings};
@@ -20,8 +21,8 @@ use modes::Modes;
 pub use smoother::Smoother;
 
 use crate::{
-    Columns, Context, CsrMatrix, DeviceCsr, DeviceMatrix, Element, Error, MultiVector, Queue, Result, Vector,
-    VectorMut, VectorRef,
+    Columns, Context, CsrMatrix, DeviceCsr, DeviceMatrix, Error, MultiVector, Number, Queue, Result, Vector, VectorMut,
+    VectorRef,
     operator::Operator,
     primitives::{Items, Pattern},
     site::Site,
@@ -39,6 +40,9 @@ use crate::{
 /// It is meant for symmetric definite or semi-definite matrices, of diffusion or of elasticity. The hierarchy is built
 /// on the device, and a cycle runs wholly there, so a solver replays it with no wait. It prints its levels.
 ///
+/// For a complex matrix it is that of a real one, which is to `K - k² M + i C` about as `K + k² M + C` is. If you have
+/// those parts, build it from their sum, and make it [`complexified`](crate::solver::complexified).
+///
 /// From a distributed matrix it builds one hierarchy across all ranks, with the same aggregates as on one, and so the same
 /// number of iterations. To build, refresh and apply that is collective.
 ///
@@ -54,7 +58,7 @@ use crate::{
 /// assert!(report.converged() && report.iterations < 30);
 /// # Ok(()) }
 /// ```
-pub struct Multigrid<T: Element> {
+pub struct Multigrid<T: Number> {
     stored: Stored,
     element: PhantomData<T>,
 }
@@ -146,23 +150,26 @@ impl Stored {
 }
 
 /// Lends the matrix in `f64` and in blocks of `size`, with the numbers of its columns of blocks. Its values are copied only if they are not like that already.
-fn in_blocks<T: Element, R>(
+fn in_blocks<T: Number, R>(
     matrix: &DeviceCsr<T>,
     size: usize,
     work: impl FnOnce(BlocksRef<'_, f64>, ColumnMap) -> Result<R>,
 ) -> Result<R> {
-    let plain = &matrix.plain;
-    let widened;
-    let values = match (&plain.values as &dyn Any).downcast_ref::<Vector<f64>>() {
-        Some(values) => values.view(),
-        None => {
-            let mut copy = plain.values.zeros_like()?;
-            widened = copy.copy_from(&plain.values).map(|()| copy)?;
-            widened.view()
-        }
-    };
+    let in_blocks = |values: VectorRef<'_, f64>| values_in_blocks(matrix, values, size, work);
+    if T::IS_COMPLEX {
+        return in_blocks(counterpart::values(matrix)?.view());
+    }
+    matrix.plain.values.with_wide(|values| in_blocks(values.as_real()))
+}
+
+fn values_in_blocks<T, R>(
+    matrix: &DeviceCsr<T>,
+    values: VectorRef<'_, f64>,
+    size: usize,
+    work: impl FnOnce(BlocksRef<'_, f64>, ColumnMap) -> Result<R>,
+) -> Result<R> {
     let [nodes, columns] = matrix.ghosts.map.in_groups(size)?;
-    let pattern = &matrix.ghosts.map.translate(&plain.pattern, &columns)?;
+    let pattern = &matrix.ghosts.map.translate(&matrix.plain.pattern, &columns)?;
     let full = match &matrix.blocks {
         Some((known, pattern)) if *known == size => Some(pattern.clone()),
         _ => patterns::full_blocks(pattern, size)?,
@@ -176,7 +183,7 @@ fn in_blocks<T: Element, R>(
     }
 }
 
-impl<T: Element> Multigrid<T> {
+impl<T: Number> Multigrid<T> {
     /// Puts a host matrix on the device, and builds its hierarchy in [`Precision::Double`], with the other defaults of
     /// [`builder`](Self::builder).
     #[track_caller]
@@ -213,11 +220,12 @@ impl<T: Element> Multigrid<T> {
     }
 
     /// A cycle on `queue`, for `width` interleaved vectors.
-    fn cycle(&self, queue: &Queue, width: usize, b: VectorRef<'_, T>) -> Result<Vector<f64>> {
+    fn cycle(&self, queue: &Queue, width: usize, b: VectorRef<'_, T>) -> Result<Vector<T::Wide>> {
+        let (b, width) = (b.as_real(), width * T::DTYPE.parts());
         let Finest { block_size, inverse, .. } = self.stored.finest();
         let mut c = queue.zeros(b.len())?;
         kernels::multiply_nodes(Items::new(queue, b.len()), inverse, block_size, width.ilog2() as usize, &b, &mut c)?;
-        self.stored.cycle(width, &c)
+        self.stored.cycle(width, &c).map(Vector::into_numbers)
     }
 
     fn summaries(&self) -> impl ExactSizeIterator<Item = Summary> + '_ {
@@ -235,7 +243,7 @@ impl<T: Element> Multigrid<T> {
     }
 }
 
-impl<T: Element> Operator<T> for Multigrid<T> {
+impl<T: Number> Operator<T> for Multigrid<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         let rows = self.stored.finest().rows;
         Some((rows, rows))
@@ -255,10 +263,16 @@ impl<T: Element> Operator<T> for Multigrid<T> {
         let rows = self.stored.finest().rows;
         apply_interleaved(queue, (rows, rows), b, x, |width, b| self.cycle(queue, width, b.view()))
     }
+
+    #[track_caller]
+    fn apply_to_parts(&self, queue: &Queue, b: VectorRef<'_, T>, mut x: VectorMut<'_, T>) -> Result<()> {
+        let _attributed = Site::attribute_again();
+        queue.record(|| x.copy_from(&self.cycle(queue, 2, b)?))
+    }
 }
 
 /// A table of the levels, and their sums relative to the finest. The megabytes are this rank's.
-impl<T: Element> fmt::Display for Multigrid<T> {
+impl<T: Number> fmt::Display for Multigrid<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let megabytes = |bytes: usize| bytes as f64 / 1e6;
         let on_ranks = self.stored.finest().ghosts.owners.network.is_some();
@@ -275,7 +289,7 @@ impl<T: Element> fmt::Display for Multigrid<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Multigrid<T> {
+impl<T: Number> fmt::Debug for Multigrid<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Multigrid").field("levels", &self.levels().collect::<Vec<_>>()).finish_non_exhaustive()
     }

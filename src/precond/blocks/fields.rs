@@ -3,7 +3,7 @@
 use std::{fmt, ops::Range, sync::Arc};
 
 use crate::{
-    Element, Error, IndexSet, Readable, Result, VectorBase,
+    Error, IndexSet, Number, Readable, Result, VectorBase,
     engine::Layout,
     host::{TryCollect, TryGrow, zeros},
     ir::Fold,
@@ -40,7 +40,7 @@ impl Fields {
     /// If `like` is distributed, this is collective. Each rank names its own entries, from zero, and may have none of a
     /// field.
     #[track_caller]
-    pub fn new<T: Element>(
+    pub fn new<T: Number>(
         like: &VectorBase<T, impl Readable>,
         fields: impl IntoIterator<Item = impl IntoIterator<Item = usize>>,
     ) -> Result<Self> {

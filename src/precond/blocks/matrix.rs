@@ -2,7 +2,7 @@
 
 use super::Fields;
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, Error, Queue, Result, VectorMut, VectorRef,
+    DeviceCsr, DeviceMatrix, Element, Error, Number, Queue, Result, VectorMut, VectorRef,
     operator::Operator,
     precond::Jacobi,
     site::Site,
@@ -64,7 +64,7 @@ impl<T: Element> BlockMatrix<T> {
     }
 }
 
-impl<T: Element> Operator<T> for Submatrix<T> {
+impl<T: Number> Operator<T> for Submatrix<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.rows(), self.columns()))
     }

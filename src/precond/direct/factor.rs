@@ -18,7 +18,7 @@ use faer::{
 
 use crate::{
     Error, ErrorKind, Result,
-    host::{TryCollect, host_has_room_for, zeros},
+    host::{TryCollect, TryGrow, host_has_room_for, zeros},
 };
 
 /// Each halves the logarithm of the spread between the rows' sizes.
@@ -33,6 +33,8 @@ pub(super) struct Matrix {
     pub starts: Vec<usize>,
     pub columns: Vec<usize>,
     pub values: Vec<f64>,
+    /// How many rows stand for one of the caller's.
+    pub parts: usize,
 }
 
 /// The factors of `R A C`, for diagonal scalings `R` and `C`.
@@ -73,6 +75,24 @@ fn expect_room(bytes: usize, limit: usize) -> Result<()> {
 }
 
 impl Matrix {
+    /// For one whose values are the parts of complex numbers: that which acts on the parts of a vector as it does on the
+    /// vector. Its factors cost twice what complex ones would, which are not worth compiling faer a second time.
+    pub fn real_equivalent(self) -> Result<Self> {
+        let mut real = Self { starts: vec![0], columns: Vec::new(), values: Vec::new(), parts: 2 };
+        for (row, part) in self.starts.windows(2).flat_map(|row| [(row, 0), (row, 1)]) {
+            for (&j, &[a, b]) in self.columns[row[0]..row[1]].iter().zip(&self.values.as_chunks().0[row[0]..]) {
+                for (q, value) in
+                    [[a, -b], [b, a]][part].into_iter().enumerate().filter(|&(q, _)| q == part || b != 0.0)
+                {
+                    real.columns.try_push(2 * j + q)?;
+                    real.values.try_push(value)?;
+                }
+            }
+            real.starts.try_push(real.columns.len())?;
+        }
+        Ok(real)
+    }
+
     fn len(&self) -> usize {
         self.starts.len() - 1
     }
@@ -93,6 +113,7 @@ impl Matrix {
     /// two round nothing, and a symmetric matrix stays so.
     fn equilibrate(&mut self) -> Result<[Vec<f64>; 2]> {
         if let Some(((i, _), value)) = self.places().zip(&self.values).find(|(_, value)| !value.is_finite()) {
+            let i = i / self.parts;
             return Err(Error::invalid(format!("the matrix has the entry {value} in row {} (index {i})", i + 1)));
         }
         let ones = || std::iter::repeat_n(1.0, self.len()).try_vec();
@@ -105,7 +126,7 @@ impl Matrix {
                 sizes[1][j] = sizes[1][j].max(size);
             }
             for (side, name) in ["row", "the column for row"].into_iter().enumerate() {
-                if let Some(i) = sizes[side].iter().position(|size| *size == 0.0) {
+                if let Some(i) = sizes[side].iter().position(|size| *size == 0.0).map(|i| i / self.parts) {
                     return Err(singular(format_args!("{name} {} (index {i}) is zero", i + 1)));
                 }
             }

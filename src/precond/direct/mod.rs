@@ -7,7 +7,7 @@ use std::{fmt, marker::PhantomData};
 use factor::{Factor, Matrix};
 
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, Error, Queue, Result, VectorMut, VectorRef,
+    DeviceCsr, DeviceMatrix, Error, Number, Queue, Result, VectorMut, VectorRef,
     host::TryCollect,
     ledger,
     operator::Operator,
@@ -18,6 +18,7 @@ use crate::{
 /// The inverse of a square matrix, from its sparse factors: Cholesky's if it is symmetric and definite, or else LU with
 /// pivoting. It is for small hard systems, and for a block or a coarse level of a larger one.
 ///
+/// A complex matrix is factored as a real one of twice the size, which is definite if that is Hermitian and definite.
 /// The factors are on the host, in `f64`, so each product takes its vector there and back. Those of a distributed matrix
 /// are on rank 0, and to build and apply them is collective. As a preconditioner it gets iterative refinement.
 ///
@@ -47,18 +48,20 @@ fn gather(owners: &Owners, own: Vec<u64>) -> Result<Vec<u64>> {
     network.all_to_all(lists)?.into_iter().flatten().try_vec()
 }
 
-/// Collective. This rank's entries of rank 0's vector.
-fn scatter(owners: &Owners, all: Vec<u64>) -> Result<Vec<u64>> {
+/// Collective. This rank's entries of rank 0's vector, each of which has so many `parts`.
+fn scatter(owners: &Owners, parts: usize, all: Vec<u64>) -> Result<Vec<u64>> {
     let Some(network) = &owners.network else { return Ok(all) };
-    let part = |ends: &[u64]| all.get(ends[0] as usize..ends[1] as usize).unwrap_or_default().iter().copied().try_vec();
+    let part = |ends: &[u64]| {
+        all.get(parts * ends[0] as usize..parts * ends[1] as usize).unwrap_or_default().iter().copied().try_vec()
+    };
     Ok(network.all_to_all(owners.starts.windows(2).map(part).collect::<Result<_>>()?)?.swap_remove(0))
 }
 
-fn to_bits<T: Element>(numbers: Vec<T>) -> Result<Vec<u64>> {
-    numbers.into_iter().map(|number| number.widen().to_bits()).try_vec()
+fn to_bits<T: Number>(numbers: Vec<T>) -> Result<Vec<u64>> {
+    bytemuck::cast_slice::<T, T::Part>(&numbers).iter().map(|part| part.widen().to_bits()).try_vec()
 }
 
-impl<T: Element> Direct<T> {
+impl<T: Number> Direct<T> {
     /// Factors the matrix. A singular one is an error. So are factors that may not fit into the host's memory, which is
     /// known before they are computed.
     #[track_caller]
@@ -90,19 +93,22 @@ impl<T: Element> Direct<T> {
             starts: [0].into_iter().chain(ends).try_vec()?,
             columns: gather(&owners, columns)?.into_iter().map(|j| j as usize).try_vec()?,
             values: bytemuck::cast_vec(gather(&owners, values)?),
+            parts: 1,
         };
+        let whole = if T::IS_COMPLEX { whole.real_equivalent() } else { Ok(whole) };
+        let whole = owners.agree(whole)?;
         let factor = owners.agree((whole.starts.len() > 1).then(|| Factor::new(whole, limit)).transpose())?;
         let [cholesky] = owners.sum([factor.as_ref().is_some_and(Factor::is_cholesky).into()])?;
         Ok(Self { owners, factor, is_cholesky: cholesky > 0, element: PhantomData })
     }
 
-    /// Whether the matrix proved symmetric and definite.
+    /// Whether the matrix proved symmetric, or Hermitian, and definite.
     pub fn is_cholesky(&self) -> bool {
         self.is_cholesky
     }
 }
 
-impl<T: Element> Operator<T> for Direct<T> {
+impl<T: Number> Operator<T> for Direct<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.owners.count(), self.owners.count()))
     }
@@ -113,8 +119,9 @@ impl<T: Element> Operator<T> for Direct<T> {
         expect_product(self.owners.count(), self.owners.count(), b.len(), x.len())?;
         let mut all = gather(&self.owners, to_bits(ledger::expected(|| b.to_vec())?)?)?;
         self.factor.iter().try_for_each(|factor| factor.solve(bytemuck::cast_slice_mut(&mut all)))?;
-        let own = scatter(&self.owners, all)?.into_iter().map(|bits| T::narrow(f64::from_bits(bits))).try_vec()?;
-        ledger::expected(|| x.on_mut(queue).copy_from_slice(&own))
+        let own = scatter(&self.owners, T::DTYPE.parts(), all)?;
+        let own = own.into_iter().map(|bits| T::Part::narrow(f64::from_bits(bits))).try_vec()?;
+        ledger::expected(|| x.on_mut(queue).as_real_mut().copy_from_slice(&own))
     }
 }
 

@@ -7,7 +7,8 @@ use super::{
     kernels::{self, factor},
 };
 use crate::{
-    Element, Error, IndexArray, Result, Vector,
+    Error, IndexArray, Number, Result, Vector,
+    element::Wide,
     primitives::{Items, NONE, Pattern},
     sparse::{
         blocks::BlocksRef,
@@ -33,9 +34,9 @@ pub(super) struct Factorisation {
     pub pivots: IndexArray,
 }
 
-pub(super) struct Factors {
+pub(super) struct Factors<W> {
     /// `L` without its diagonal of ones, and `U`, whose pivots are not yet repaired.
-    pub values: Vector<f64>,
+    pub values: Vector<W>,
     /// The greatest entry of each row of the matrix.
     pub sizes: Vector<f64>,
 }
@@ -57,7 +58,7 @@ impl Factorisation {
     }
 
     /// Collective.
-    pub fn compute<T: Element>(&self, a: BlocksRef<'_, T>, ghosts: &Ghosts) -> Result<Factors> {
+    pub fn compute<T: Number>(&self, a: BlocksRef<'_, T>, ghosts: &Ghosts) -> Result<Factors<T::Wide>> {
         let (queue, pattern, rows) = (a.queue(), &*self.pattern, &self.rows.pattern);
         let mut values = queue.zeros(pattern.rows.entries)?;
         let mut sizes = queue.zeros(pattern.width)?;
@@ -85,7 +86,7 @@ impl Factorisation {
 
     /// Eliminates all rows at once, each with the others as the last sweep left them. That ends at the exact factors
     /// after as many sweeps as the longest chain of rows, and comes near them far sooner.
-    fn sweep(&self, given: &Vector<f64>, sizes: &Vector<f64>) -> Result<Vector<f64>> {
+    fn sweep<W: Wide>(&self, given: &Vector<W>, sizes: &Vector<f64>) -> Result<Vector<W>> {
         let pattern = &*self.pattern;
         let items = pattern.rows.items(1).lanes(pattern.rows.mean() / 2);
         let (mut old, mut new) = (given.duplicate()?, given.zeros_like()?);

@@ -5,13 +5,13 @@ mod fill;
 pub(crate) mod kernels;
 mod triangles;
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use factor::Factorisation;
 use triangles::Triangles;
 
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, Error, Queue, Result, VectorMut, VectorRef,
+    DeviceCsr, DeviceMatrix, Error, Number, Queue, Result, VectorMut, VectorRef,
     operator::Operator,
     primitives::Pattern,
     site::Site,
@@ -45,17 +45,16 @@ const MOST_SWEEPS: usize = 1000;
 /// assert!(report.converged() && report.iterations < 8);
 /// # Ok(()) }
 /// ```
-pub struct Ilu<T: Element> {
+pub struct Ilu<T: Number> {
     /// Those of the matrix, by which a refresh knows it.
     pattern: Arc<Pattern>,
     ghosts: Arc<Ghosts>,
     update: Option<Box<dyn GhostUpdate>>,
     factorisation: Factorisation,
-    triangles: Triangles,
-    element: PhantomData<T>,
+    triangles: Triangles<T::Wide>,
 }
 
-impl<T: Element> Ilu<T> {
+impl<T: Number> Ilu<T> {
     /// Factors a square matrix, on its device. With a `fill` of 0 the factors have its pattern; each level up to 10 adds
     /// the entries that eliminating the earlier ones would make. The host reads only a few sizes.
     ///
@@ -77,11 +76,10 @@ impl<T: Element> Ilu<T> {
             let factorisation = Factorisation::new(&matrix.plain.pattern, &ghosts, fill)?;
             let mut ilu = Self {
                 pattern: matrix.plain.pattern.clone(),
-                update: ghosts.update(1)?,
+                update: ghosts.update(T::DTYPE.parts())?,
                 triangles: Triangles::new(&factorisation.pattern)?,
                 factorisation,
                 ghosts,
-                element: PhantomData,
             };
             ilu.fill(matrix)?;
             ilu.triangles.choose_sweeps().map(|()| ilu)
@@ -127,7 +125,7 @@ impl<T: Element> Ilu<T> {
     }
 }
 
-impl<T: Element> Operator<T> for Ilu<T> {
+impl<T: Number> Operator<T> for Ilu<T> {
     fn shape(&self) -> Option<(usize, usize)> {
         Some((self.ghosts.owners.count(), self.ghosts.owners.count()))
     }
@@ -138,11 +136,11 @@ impl<T: Element> Operator<T> for Ilu<T> {
         let map = &self.ghosts.map;
         expect_product(map.owned().len(), map.owned().len(), b.len(), x.len())?;
         queue.record(|| {
-            let mut all = queue.zeros::<f64>(b.len())?;
+            let mut all = queue.zeros::<T::Wide>(b.len())?;
             all.copy_from(&b.range(..)?)?;
             if let Some(update) = &self.update {
-                let mut ghosts = queue.zeros(map.ghosts.len())?;
-                update.forward(all.view(), ghosts.view_mut(), &mut || Ok(()))?;
+                let mut ghosts = queue.zeros::<T::Wide>(map.ghosts.len())?;
+                update.forward(all.as_real(), ghosts.as_real_mut(), &mut || Ok(()))?;
                 all = joined(all.view(), &ghosts, map.below)?;
             }
             x.copy_from(&self.triangles.solve(all)?.range(map.owned())?)
@@ -150,7 +148,7 @@ impl<T: Element> Operator<T> for Ilu<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Ilu<T> {
+impl<T: Number> fmt::Debug for Ilu<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ilu")
             .field("nonzeros", &self.nonzeros())

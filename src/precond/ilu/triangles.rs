@@ -7,6 +7,8 @@ use super::{
 };
 use crate::{
     IndexArray, Result, Vector,
+    element::Wide,
+    ir::Arith,
     operator::read,
     primitives::{Items, Pattern},
     sparse::blocks::Blocks,
@@ -18,18 +20,18 @@ const ERROR: f64 = 0.02;
 const STEP: usize = 4;
 const MOST_SWEEPS: usize = 20;
 
-pub(super) struct Triangles {
+pub(super) struct Triangles<W> {
     /// Both without their diagonals.
-    lower: Blocks<f64>,
-    upper: Blocks<f64>,
+    lower: Blocks<W>,
+    upper: Blocks<W>,
     /// `D⁻¹`.
-    inverse: Vector<f64>,
+    inverse: Vector<W>,
     /// None for exact solves.
     pub sweeps: Option<usize>,
     pub repaired: usize,
 }
 
-impl Triangles {
+impl<W: Wide> Triangles<W> {
     pub fn new(pattern: &Pattern) -> Result<Self> {
         Ok(Self {
             lower: Blocks::zeros(Keep::LOWER.of(pattern)?, [1, 1])?,
@@ -40,7 +42,7 @@ impl Triangles {
         })
     }
 
-    pub fn fill(&mut self, Factorisation { pattern, pivots, .. }: &Factorisation, factors: &Factors) -> Result<()> {
+    pub fn fill(&mut self, Factorisation { pattern, pivots, .. }: &Factorisation, factors: &Factors<W>) -> Result<()> {
         let mut repaired = IndexArray::zeros(pivots.queue(), 1)?;
         kernels::split_factors(
             pattern.rows.heavy_items(1),
@@ -65,7 +67,7 @@ impl Triangles {
         if queue.takes_cpu_forms() {
             return Ok(());
         }
-        let zeros = || self.inverse.zeros_like::<f64>();
+        let zeros = || self.inverse.zeros_like::<W>();
         let (mut in_lower, mut in_upper, mut next) = (zeros()?, zeros()?, zeros()?);
         kernels::random_signs(Items::new(queue, in_upper.len()), &mut in_upper)?;
         in_lower.assign(in_upper.expr() / &self.inverse)?;
@@ -77,7 +79,7 @@ impl Triangles {
                     std::mem::swap(error, &mut next);
                 }
             }
-            next.assign((in_lower.expr() * &self.inverse).abs().max(in_upper.expr().abs()))?;
+            next.assign((in_lower.expr() * &self.inverse).abs().apply(Arith::Max, [in_upper.expr().abs()]))?;
             if read(&next.norm()?)? <= ERROR * (next.len() as f64).sqrt() {
                 break;
             }
@@ -87,7 +89,7 @@ impl Triangles {
         Ok(())
     }
 
-    pub fn solve(&self, b: Vector<f64>) -> Result<Vector<f64>> {
+    pub fn solve(&self, b: Vector<W>) -> Result<Vector<W>> {
         let Some(sweeps) = self.sweeps else {
             let (Self { lower, upper, inverse, .. }, mut x) = (self, b.zeros_like()?);
             let items = Items::new(b.queue(), 1);
@@ -104,7 +106,7 @@ impl Triangles {
             return Ok(x);
         };
         // `(I + N) x = b` by the sweeps `x = b - N x`, from `x = b`.
-        let solve = |triangle: &Blocks<f64>, b: &Vector<f64>| {
+        let solve = |triangle: &Blocks<W>, b: &Vector<W>| {
             let (mut x, mut next) = (b.zeros_like()?, b.zeros_like()?);
             for sweep in 0..sweeps {
                 let last = if sweep == 0 { b } else { &x };
@@ -113,7 +115,7 @@ impl Triangles {
             }
             Ok(x)
         };
-        let mut y: Vector<f64> = solve(&self.lower, &b)?;
+        let mut y: Vector<W> = solve(&self.lower, &b)?;
         y.update(|y| y * &self.inverse)?;
         solve(&self.upper, &y)
     }

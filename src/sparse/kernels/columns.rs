@@ -4,14 +4,14 @@ use pulp::Arch;
 
 use super::product::WIDEST;
 use crate::{
-    Element,
+    Element, Number,
     host::Threads,
     primitives::{Group, Out, Rows, Size},
 };
 
 /// Interleaves the first `count` vectors, and makes up their number to `1 << log_width` with zeros.
 #[inline(always)]
-pub(super) fn weave_columns<T: Element>(
+pub(super) fn weave_columns<T: Number>(
     group: impl Group,
     count: usize,
     log_width: usize,
@@ -30,12 +30,12 @@ pub(super) fn weave_columns<T: Element>(
     let low = if j < 2 { if j == 0 { x0 } else { x1 } } else { if j == 2 { x2 } else { x3 } };
     let high = if j < 6 { if j == 4 { x4 } else { x5 } } else { if j == 6 { x6 } else { x7 } };
     let source = if j < 4 { low } else { high };
-    woven.set(group.item(), if j < count { source[i] } else { T::narrow(0.0) });
+    woven.set(group.item(), if j < count { source[i] } else { T::of_real(0.0) });
 }
 
 /// The opposite, into `count` columns of `rows` that lie `stride` apart. The padding gets zeros.
 #[inline(always)]
-pub(super) fn unweave_columns<V: Element, T: Element>(
+pub(super) fn unweave_columns<V: Number, T: Number<Wide = V::Wide>>(
     group: impl Group,
     count: usize,
     log_width: usize,
@@ -47,7 +47,7 @@ pub(super) fn unweave_columns<V: Element, T: Element>(
     let i = group.item() >> log_width;
     let j = group.item() - (i << log_width);
     if j < count {
-        columns.set(j * stride + i, T::narrow(if i < rows { woven[group.item()].widen() } else { 0.0 }));
+        columns.set(j * stride + i, if i < rows { T::narrow(woven[group.item()].widen()) } else { T::of_real(0.0) });
     }
 }
 

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::{
-    Element,
+    Element, Number,
     host::{Threads, with_wide_registers},
     primitives::{Group, Out, Rows, Size, Span, Update, span},
 };
@@ -17,7 +17,7 @@ pub(crate) const WIDEST: usize = 12;
 ///
 /// Column `j` takes the entries of `x` at `j + shift`, which wraps, or at `last` if that is less.
 #[inline(always)]
-pub(super) fn multiply<S: Element, V: Element>(
+pub(super) fn multiply<S: Number, V: Number<Wide = S::Wide>>(
     group: impl Group,
     a: Rows<'_>,
     values: &[S],
@@ -35,8 +35,8 @@ pub(super) fn multiply<S: Element, V: Element>(
 ) {
     let i = group.item();
     let row = a.row(i / r);
-    let from_u = if beta == 0.0 { 0.0 } else { beta * u[i].widen() };
-    let from_v = if gamma == 0.0 { 0.0 } else { gamma * v[i].widen() };
+    let from_u = if beta == 0.0 { V::of_real(0.0).widen() } else { u[i].widen() * beta };
+    let from_v = if gamma == 0.0 { V::of_real(0.0).widen() } else { v[i].widen() * gamma };
     let sum = group.sum(row, |k| {
         let at = row.line(k, i % r, r, c);
         let j = a.columns[k].wrapping_add(shift).min(last) as usize * c;
@@ -47,7 +47,7 @@ pub(super) fn multiply<S: Element, V: Element>(
         term
     });
     if group.leads() {
-        y.set(i, V::narrow(alpha * sum + (from_u + from_v)));
+        y.set(i, V::narrow(sum * alpha + (from_u + from_v)));
     }
 }
 

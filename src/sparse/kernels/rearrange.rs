@@ -1,7 +1,7 @@
 //! The same entries in another order: transposed, in blocks, or sorted.
 
 use crate::{
-    Element,
+    Number,
     primitives::{Group, InOut, Out, Rows, Size},
 };
 
@@ -24,7 +24,7 @@ pub(super) fn list_rows(group: impl Group, a: Rows<'_>, starts: &[u32], left: In
 
 /// The values of the transpose of a matrix with blocks of `r` by `c`, from its column `first` on.
 #[inline(always)]
-pub(super) fn transpose_values<S: Element>(
+pub(super) fn transpose_values<S: Number>(
     group: impl Group,
     a: Rows<'_>,
     values: &[S],
@@ -98,7 +98,7 @@ pub(super) fn name_blocks(group: impl Group, a: Rows<'_>, b: Size, lengths: Out<
 
 /// Puts each entry of `a`, in whatever order its row is, into its place in blocks of `b` by `b`.
 #[inline(always)]
-pub(super) fn place_values<S: Element>(
+pub(super) fn place_values<S: Number>(
     group: impl Group,
     a: Rows<'_>,
     values: &[S],

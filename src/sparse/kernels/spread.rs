@@ -1,7 +1,7 @@
 //! For rows that are [spread](crate::sparse::spread) over ranks. `below` ghosts come before the `owned` indices.
 
 use crate::{
-    Element,
+    Number,
     primitives::{Group, InOut, NONE, Out, Rows, Size, span},
 };
 
@@ -76,14 +76,14 @@ pub(super) fn copy_range(group: impl Group, a: Rows<'_>, first: usize, columns: 
 }
 
 #[inline(always)]
-pub(super) fn pack_nodes<S: Element>(group: impl Group, list: &[u32], width: usize, all: &[S], packed: Out<'_, S>) {
+pub(super) fn pack_nodes<S: Number>(group: impl Group, list: &[u32], width: usize, all: &[S], packed: Out<'_, S>) {
     let at = group.item();
     packed.set(at, all[list[at / width] as usize * width + at % width]);
 }
 
 /// Copies the listed rows of an array with `width` numbers for each entry.
 #[inline(always)]
-pub(super) fn pack_rows<S: Element>(
+pub(super) fn pack_rows<S: Number>(
     group: impl Group,
     starts: &[u32],
     list: &[u32],
@@ -101,7 +101,7 @@ pub(super) fn pack_rows<S: Element>(
 }
 
 #[inline(always)]
-pub(super) fn join_ghosts<S: Element>(
+pub(super) fn join_ghosts<S: Number>(
     group: impl Group,
     own: &[S],
     owned: usize,
@@ -134,7 +134,7 @@ pub(super) fn join_starts(
 
 /// As [`multiply`](super::product::multiply), with the same roundings, for the listed rows.
 #[inline(always)]
-pub(super) fn multiply_border<S: Element, V: Element>(
+pub(super) fn multiply_border<S: Number, V: Number<Wide = S::Wide>>(
     group: impl Group,
     list: &[u32],
     a: Rows<'_>,
@@ -158,8 +158,8 @@ pub(super) fn multiply_border<S: Element, V: Element>(
     let line = place % r;
     let row = a.row(list[place / r] as usize);
     let i = ((list[place / r] as usize * r + line) << log_width) + vector;
-    let from_u = if beta == 0.0 { 0.0 } else { beta * u[i].widen() };
-    let from_v = if gamma == 0.0 { 0.0 } else { gamma * v[i].widen() };
+    let from_u = if beta == 0.0 { V::of_real(0.0).widen() } else { u[i].widen() * beta };
+    let from_v = if gamma == 0.0 { V::of_real(0.0).widen() } else { v[i].widen() * gamma };
     let sum = group.sum(row, |k| {
         let at = row.line(k, line, r, c);
         let column = a.column(k);
@@ -180,7 +180,7 @@ pub(super) fn multiply_border<S: Element, V: Element>(
         term
     });
     if group.leads() {
-        y.set(i, V::narrow(alpha * sum + (from_u + from_v)));
+        y.set(i, V::narrow(sum * alpha + (from_u + from_v)));
     }
 }
 
@@ -201,7 +201,7 @@ pub(super) fn measure_merged(
 
 /// Their entries. `named` has the column for each of the border's.
 #[inline(always)]
-pub(super) fn copy_merged<S: Element>(
+pub(super) fn copy_merged<S: Number>(
     group: impl Group,
     interior: Rows<'_>,
     interior_values: &[S],

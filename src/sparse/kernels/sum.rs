@@ -1,7 +1,7 @@
 //! The sum of two sparse matrices.
 
 use crate::{
-    Element,
+    Number,
     primitives::{Group, Out, Rows},
 };
 
@@ -34,12 +34,14 @@ pub(super) fn list_union(group: impl Group, a: Rows<'_>, b: Rows<'_>, starts: &[
 
 /// `alpha A + beta B` on the union of their patterns.
 #[inline(always)]
-pub(super) fn add_matrices<S: Element>(
+pub(super) fn add_matrices<S: Number>(
     group: impl Group,
-    alpha: f64,
+    alpha_real: f64,
+    alpha_imaginary: f64,
     a: Rows<'_>,
     a_values: &[S],
-    beta: f64,
+    beta_real: f64,
+    beta_imaginary: f64,
     b: Rows<'_>,
     b_values: &[S],
     both: Rows<'_>,
@@ -51,12 +53,12 @@ pub(super) fn add_matrices<S: Element>(
     for e in group.each(both.row(i)) {
         let k = a.find(a_row, both.column(e));
         let m = b.find(b_row, both.column(e));
-        let mut sum = 0.0;
+        let mut sum = S::of_real(0.0).widen();
         if k < a_row.end {
-            sum += alpha * a_values[k].widen();
+            sum += S::from_f64_parts(alpha_real, alpha_imaginary).widen() * a_values[k].widen();
         }
         if m < b_row.end {
-            sum += beta * b_values[m].widen();
+            sum += S::from_f64_parts(beta_real, beta_imaginary).widen() * b_values[m].widen();
         }
         values.set(e, S::narrow(sum));
     }

@@ -1,9 +1,9 @@
 //! Reads the [`sliced`](crate::ir::sliced) format back into compressed rows. An item is a lane of a slice.
 
 use crate::{
-    Element,
+    Number,
     ir::sliced::{DIAGONAL, LANES, NARROW, RANKED},
-    primitives::{Group, Out},
+    primitives::{Group, InOut, Out},
 };
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub(super) fn count_sliced(group: impl Group, pattern: &[u32], rows: usize, leng
 }
 
 #[inline(always)]
-pub(super) fn copy_sliced<S: Element>(
+pub(super) fn copy_sliced<S: Number>(
     group: impl Group,
     pattern: &[u32],
     stored: &[S],
@@ -79,4 +79,10 @@ pub(super) fn copy_sliced<S: Element>(
         }
         passed += mask.count_ones() as usize;
     }
+}
+
+/// Adds the length of each piece of a long row to its owner's. An item is a piece.
+#[inline(always)]
+pub(super) fn join_pieces(group: impl Group, starts: &[u32], owners: &[u32], lengths: InOut<'_, u32>) {
+    lengths.fetch_add(owners[group.item()] as usize, starts[group.item() + 1] - starts[group.item()]);
 }

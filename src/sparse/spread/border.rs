@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use super::ColumnMap;
 
 use crate::{
-    Element, IndexArray, Result, VectorMut, VectorRef,
+    IndexArray, Number, Result, VectorMut, VectorRef,
     primitives::{Items, Pattern, Segments},
     sparse::{
         blocks::{Blocks, BlocksRef, Term, two_terms},
@@ -51,7 +51,7 @@ impl Border {
     }
 
     /// As [`BlocksRef::multiply_from`], for these rows.
-    pub fn multiply<S: Element, V: Element>(
+    pub fn multiply<S: Number, V: Number<Wide = S::Wide>>(
         &self,
         a: BlocksRef<'_, S>,
         width: usize,
@@ -70,6 +70,8 @@ impl Border {
         let (list, pattern, values, y) = (&self.rows, &**a.pattern, &a.values, &mut y);
         let (below, owned) = (self.own.start, self.own.len());
         if width == 1 && queue.takes_cpu_forms() && a.has_cpu_product() {
+            let (values, y) = (&values.as_real(), &mut y.as_real_mut());
+            let [x, ghosts, u, v] = [&x, &ghosts, &u, &v].map(VectorRef::as_real);
             return kernels::multiply_border_on_cpu(
                 items, list, pattern, values, r, c, below, owned, alpha, &x, &ghosts, beta, &u, gamma, &v, y,
             );
@@ -87,7 +89,7 @@ impl Border {
 
 /// One matrix from two. The rows of `border` replace the `listed` ones of `interior`, which has just the owned columns.
 /// `named` has the number in `map` for each column of `border`.
-pub(crate) fn merge<T: Element>(
+pub(crate) fn merge<T: Number>(
     interior: BlocksRef<'_, T>,
     border: BlocksRef<'_, T>,
     listed: &IndexArray,

@@ -9,7 +9,7 @@ use super::{
     owners::{GhostUpdate, Network, Peers},
 };
 use crate::{
-    Element, IndexArray, Queue, Result, Vector, VectorRef,
+    IndexArray, Number, Queue, Result, Vector, VectorRef,
     host::{TryCollect, zeros},
     ledger,
     primitives::{Input, Items},
@@ -39,7 +39,7 @@ pub(crate) enum Extended<'a, T> {
     Joined(Vector<T>),
 }
 
-impl<T: Element> Extended<'_, T> {
+impl<T: Number> Extended<'_, T> {
     pub fn view(&self) -> VectorRef<'_, T> {
         match self {
             Self::Same(view) => *view,
@@ -48,14 +48,14 @@ impl<T: Element> Extended<'_, T> {
     }
 }
 
-impl<E, T: Element> Input<E, T> for Extended<'_, T> {
+impl<E, T: Number> Input<E, T> for Extended<'_, T> {
     fn input_view(&self) -> VectorRef<'_, T> {
         self.view()
     }
 }
 
 /// The first `below` of `ghosts`, then `own`, then the rest.
-pub(crate) fn joined<T: Element>(own: VectorRef<'_, T>, ghosts: &Vector<T>, below: usize) -> Result<Vector<T>> {
+pub(crate) fn joined<T: Number>(own: VectorRef<'_, T>, ghosts: &Vector<T>, below: usize) -> Result<Vector<T>> {
     let mut all = own.queue().zeros(own.len() + ghosts.len())?;
     kernels::join_ghosts(Items::new(own.queue(), all.len()), &own, own.len(), ghosts, below, &mut all).map(|()| all)
 }
@@ -87,7 +87,7 @@ impl Plan {
     }
 
     /// As [`trade`](Self::trade), from the device to the device.
-    pub fn trade_vectors<T: Element>(
+    pub fn trade_vectors<T: Number>(
         &self,
         packed: &Vector<T>,
         starts: [&dyn Fn(usize) -> usize; 2],
@@ -124,7 +124,7 @@ impl Ghosts {
     }
 
     /// Collective. The `width` entries of each ghost, from its owner's.
-    pub fn fetch<T: Element>(&self, own: VectorRef<'_, T>, width: usize) -> Result<Vector<T>> {
+    pub fn fetch<T: Number>(&self, own: VectorRef<'_, T>, width: usize) -> Result<Vector<T>> {
         let queue = own.queue();
         let Some(plan) = &self.plan else { return queue.zeros(0) };
         let mut packed = queue.zeros(plan.wanted.len() * width)?;
@@ -133,7 +133,7 @@ impl Ghosts {
     }
 
     /// Collective. For an array with `width` entries for each owned index.
-    pub fn extend<'a, E, T: Element>(&self, own: &'a impl Input<E, T>, width: usize) -> Result<Extended<'a, T>> {
+    pub fn extend<'a, E, T: Number>(&self, own: &'a impl Input<E, T>, width: usize) -> Result<Extended<'a, T>> {
         let own = own.input_view();
         match self.fetch(own, width)? {
             ghosts if ghosts.is_empty() => Ok(Extended::Same(own)),

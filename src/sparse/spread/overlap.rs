@@ -7,7 +7,7 @@ use super::{
     ghosts::{Extended, joined},
 };
 use crate::{
-    Element, IndexArray, Queue, Result, Vector,
+    IndexArray, Number, Queue, Result, Vector,
     host::TryCollect,
     primitives::{Input, Items, Pattern, Segments},
     sparse::{blocks::BlocksRef, kernels},
@@ -39,7 +39,7 @@ impl Packed {
     }
 
     /// Their part of an array with `width` numbers for each entry.
-    fn pack<T: Element>(
+    fn pack<T: Number>(
         &self,
         rows: &Segments,
         list: &IndexArray,
@@ -84,7 +84,7 @@ impl GhostRows {
     }
 
     /// Collective. Their values, where `own` has the pattern that this was made for.
-    pub fn values<T: Element>(&self, own: BlocksRef<'_, T>) -> Result<Vector<T>> {
+    pub fn values<T: Number>(&self, own: BlocksRef<'_, T>) -> Result<Vector<T>> {
         let plan = self.ghosts.plan.as_ref().expect("ghost rows are made from a plan");
         let width = own.shape[0] * own.shape[1];
         let packed = self.sent.pack(&own.pattern.rows, &plan.wanted, &own.values, width)?;
@@ -134,7 +134,7 @@ impl Overlap {
     }
 
     /// Collective. All its values, where `own` has the pattern that this was made for.
-    pub fn values<'a, T: Element>(&self, own: BlocksRef<'a, T>) -> Result<Extended<'a, T>> {
+    pub fn values<'a, T: Number>(&self, own: BlocksRef<'a, T>) -> Result<Extended<'a, T>> {
         let Some(others) = &self.ghost_rows else { return Ok(Extended::Same(own.values)) };
         let below = others.entries_below() * own.shape[0] * own.shape[1];
         joined(own.values, &others.values(own)?, below).map(Extended::Joined)

@@ -4,7 +4,8 @@ use std::{fmt, sync::Arc};
 
 use super::{ColumnMap, Ghosts, Overlap, Owners, border::Border, owners::GhostUpdate};
 use crate::{
-    DeviceCsr, DeviceMatrix, Element, Error, IndexArray, Readable, Result, Vector, VectorBase, VectorRef, Writable,
+    DeviceCsr, DeviceMatrix, Element, Error, IndexArray, Number, Readable, Result, Vector, VectorBase, VectorRef,
+    Writable,
     engine::Layout,
     host::TryCollect,
     primitives::{Items, NONE, Pattern, Segments},
@@ -88,13 +89,15 @@ impl<T: Element> Submatrix<T> {
         let values = { plain }.values;
         let mut local = DeviceCsr::from(Blocks { pattern: owners.counted(pattern)?, shape: [1, 1], values });
         local.ghosts = Ghosts::new(local.queue(), owners, named)?;
-        let exchange = match local.ghosts.update(1)? {
+        let exchange = match local.ghosts.update(T::DTYPE.parts())? {
             Some(update) => Some((update, Border::new(&local.plain.pattern, local.ghosts.map.owned())?)),
             None => None,
         };
         Ok(Self(Arc::new(Shared { local, layout: layout.clone(), exchange })))
     }
+}
 
+impl<T: Number> Submatrix<T> {
     /// The number of rows on this rank.
     pub fn rows(&self) -> usize {
         self.0.local.rows()
@@ -125,17 +128,24 @@ impl<T: Element> Submatrix<T> {
         let Some((update, border)) = &self.0.exchange else {
             return if x.is_empty() { y.fill(T::default()) } else { a.multiply((1.0, x), &[], y.view_mut()) };
         };
-        // Ghosts travel in `f64`.
-        let mut owned = queue.zeros::<f64>(x.len())?;
-        let mut ghosts = queue.zeros(a.columns() - x.len())?;
+        // Ghosts travel in double precision.
+        let mut owned = queue.zeros::<T::Wide>(x.len())?;
+        let mut ghosts = queue.zeros::<T::Wide>(a.columns() - x.len())?;
         owned.copy_from(&x)?;
-        update.forward(owned.view(), ghosts.view_mut(), &mut || match border.is_whole {
+        update.forward(owned.as_real(), ghosts.as_real_mut(), &mut || match border.is_whole {
             true => y.fill(T::default()),
             false => a.multiply_from(border.own.start, 1, (1.0, x), &[], y.view_mut()),
         })?;
         border.multiply(a, 1, (1.0, x), converted(ghosts)?.view(), &[], y.view_mut())
     }
 
+    /// Collective. The same error on all ranks, if any has one.
+    pub(crate) fn agree<R>(&self, result: Result<R>) -> Result<R> {
+        self.0.local.ghosts.owners.agree(result)
+    }
+}
+
+impl<T: Element> Submatrix<T> {
     /// Collective. Lends the rows of `D⁻¹` times this matrix that `left` names, for the diagonal `D`, with the numbers of
     /// their columns.
     fn with_divided_rows<R>(
@@ -189,22 +199,17 @@ impl<T: Element> Submatrix<T> {
         let difference = own.sum(T::narrow(1.0), &product.into(), T::narrow(-1.0))?;
         Self::from_local(difference.plain, &both, owners, &self.0.layout)
     }
-
-    /// Collective. The same error on all ranks, if any has one.
-    pub(crate) fn agree<R>(&self, result: Result<R>) -> Result<R> {
-        self.0.local.ghosts.owners.agree(result)
-    }
 }
 
 impl<T> Sealed for Submatrix<T> {}
 
-impl<T: Element> DeviceMatrix<T> for Submatrix<T> {
+impl<T: Number> DeviceMatrix<T> for Submatrix<T> {
     fn with_csr<R>(&self, work: impl FnOnce(&DeviceCsr<T>) -> Result<R>) -> Result<R> {
         self.agree(work(&self.0.local))
     }
 }
 
-impl<T: Element> fmt::Debug for Submatrix<T> {
+impl<T: Number> fmt::Debug for Submatrix<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Submatrix({} by {}, {} entries)", self.rows(), self.columns(), self.0.local.nonzeros())
     }

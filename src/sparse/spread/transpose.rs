@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Ghosts, Overlap, Owners, border::border_rows, overlap::Packed};
 use crate::{
-    Element, IndexArray, Result,
+    IndexArray, Number, Result,
     host::TryGrow,
     primitives::{Items, Pattern, Segments},
     sparse::{
@@ -60,7 +60,7 @@ impl Transposition {
     }
 
     /// Collective. Sets the values of a matrix with its pattern.
-    pub fn fill<T: Element>(&self, a: BlocksRef<'_, T>, transpose: &mut Blocks<T>) -> Result<()> {
+    pub fn fill<T: Number>(&self, a: BlocksRef<'_, T>, transpose: &mut Blocks<T>) -> Result<()> {
         let values = self.rows.values(a)?;
         let all = BlocksRef { pattern: &self.rows.pattern, shape: a.shape, values: values.view() };
         transpose.set_to_transpose(all, self.rows.map.below)

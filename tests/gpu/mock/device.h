@@ -31,10 +31,15 @@ namespace mock_math {
 MOCK_MATH(fabs) MOCK_MATH(sqrt) MOCK_MATH(exp) MOCK_MATH(log) MOCK_MATH(sin) MOCK_MATH(cos)
 inline double pow(double a, double b) { return __builtin_pow(a, b); }
 inline float powf(float a, float b) { return __builtin_powf(a, b); }
+inline double atan2(double a, double b) { return __builtin_atan2(a, b); }
+inline double copysign(double a, double b) { return __builtin_copysign(a, b); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 }  // namespace mock_math
 using namespace mock_math;
+
+struct float2 { float x, y; };
+struct double2 { double x, y; };
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }

@@ -2,12 +2,12 @@
 
 use pulp::Simd;
 
-use super::{LANES, Prefetch, Real, Rows, Slice, Sums, spill};
+use super::{Entry, LANES, Prefetch, Rows, Slice, Sums, spill};
 
 /// # Safety
 /// `values` holds `LANES` entries from each band's offset on.
 #[inline(always)]
-pub(super) unsafe fn diagonal<S: Simd, T: Real>(
+pub(super) unsafe fn diagonal<S: Simd, T: Entry>(
     simd: S,
     prefetch: Prefetch,
     slice: &Slice<'_>,
@@ -18,7 +18,7 @@ pub(super) unsafe fn diagonal<S: Simd, T: Real>(
     let lanes = T::lanes::<S>();
     let mut sums: Sums<T, S> = [T::splat(simd, T::default()); LANES];
     // An unused lane's value is +0. Times this it adds -0, which changes no sum, not even a zero's sign.
-    let neutral = T::splat(simd, T::narrow(-0.0));
+    let neutral = T::splat(simd, T::from_f64_parts(-0.0, -0.0));
     // The last band meets each entry of `x` first.
     slice.bands.last().inspect(|[base, _]| Prefetch::Near.band(x.as_ptr().wrapping_add(*base as usize)));
     Prefetch::Near.band(slice.bands.as_ptr());

@@ -8,11 +8,11 @@ use std::mem::MaybeUninit;
 use pulp::{Simd, WithSimd};
 
 use self::{diagonal::diagonal, packed::packed};
-use super::{prefetch::Prefetch, real::Real};
+use super::{prefetch::Prefetch, real::Entry};
 use crate::ir::sliced::{DIAGONAL, LANES, NARROW, Slice};
 
 /// The sums of a slice. Only the first `LANES / lanes` registers are used, and the compiler drops the rest.
-type Sums<T, S> = [<T as Real>::Reg<S>; LANES];
+type Sums<T, S> = [<T as Entry>::Reg<S>; LANES];
 
 /// Where the results of a slice go.
 type Rows<T> = [MaybeUninit<T>; LANES];
@@ -26,7 +26,7 @@ pub(super) struct Product<'a, T> {
     out: &'a mut [MaybeUninit<T>],
 }
 
-impl<'a, T: Real> Product<'a, T> {
+impl<'a, T: Entry> Product<'a, T> {
     /// # Safety
     /// `pattern` and `values` are one encoded matrix that has the rows asked for and no column past `x`.
     pub unsafe fn new(
@@ -40,7 +40,7 @@ impl<'a, T: Real> Product<'a, T> {
     }
 }
 
-impl<T: Real> WithSimd for Product<'_, T> {
+impl<T: Entry> WithSimd for Product<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -75,7 +75,7 @@ impl<T: Real> WithSimd for Product<'_, T> {
 }
 
 #[inline(always)]
-fn spill<S: Simd, T: Real>(sums: &Sums<T, S>, out: &mut Rows<T>) {
+fn spill<S: Simd, T: Entry>(sums: &Sums<T, S>, out: &mut Rows<T>) {
     for (k, &sum) in sums[..LANES / T::lanes::<S>()].iter().enumerate() {
         // SAFETY: these registers together hold `LANES` entries.
         unsafe { T::store::<S>(out.as_mut_ptr().cast::<T>().add(k * T::lanes::<S>()), sum) };
@@ -102,13 +102,13 @@ mod tests {
         (0..rows).map(&mut row).collect()
     }
 
-    fn check<T: Real>(simd: impl Simd) {
+    fn check<T: Entry>(simd: impl Simd) {
         let mut rng = fastrand::Rng::with_seed(7);
         for round in 0..24 {
             let (rows, width) = (rng.usize(..150), [1, 190, 70_000][round % 3]);
             let columns = [random_columns, ragged_columns][round / 12](&mut rng, rows, width);
-            let mut number =
-                |_| T::narrow([f64::NAN, f64::INFINITY, -0.0].get(rng.usize(..200)).copied().unwrap_or(rng.f64()));
+            let mut part = || [f64::NAN, f64::INFINITY, -0.0].get(rng.usize(..200)).copied().unwrap_or(rng.f64());
+            let mut number = |_| T::from_f64_parts(part(), part());
             let entries: Vec<Vec<T>> = columns.iter().map(|row| (0..row.len()).map(&mut number).collect()).collect();
             let x: Vec<T> = (0..width as usize).map(number).collect();
             let add = |sum, (&at, &entry): (&u32, &T)| T::apply(Arith::Fma, entry, x[at as usize], sum);
@@ -116,7 +116,7 @@ mod tests {
                 (0..rows).map(|i| columns[i].iter().zip(&entries[i]).fold(T::default(), add)).collect();
             for order in [Order::AsGiven, Order::LongestFirst] {
                 let (pattern, values) = encode(rows, order, |i| (&columns[i][..], &entries[i][..])).unwrap();
-                let mut out = vec![MaybeUninit::new(T::narrow(-1.0)); rows];
+                let mut out = vec![MaybeUninit::new(T::of_real(-1.0)); rows];
                 // SAFETY: the matrix has these rows, and no column past `x`. Every entry of `out` is set.
                 let found: Vec<T> = unsafe {
                     Product::new(&pattern, &values, &x, 0, &mut out).with_simd(simd);
@@ -132,6 +132,8 @@ mod tests {
         fn both(simd: impl Simd) {
             check::<f32>(simd);
             check::<f64>(simd);
+            check::<crate::Complex<f32>>(simd);
+            check::<crate::Complex<f64>>(simd);
         }
         both(pulp::Scalar);
         both(pulp::Scalar128b);

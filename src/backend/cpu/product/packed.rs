@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use pulp::Simd;
 
-use super::{LANES, Prefetch, Real, Rows, Slice, Sums, spill};
+use super::{Entry, LANES, Prefetch, Rows, Slice, Sums, spill};
 use crate::ir::Arith;
 
 /// As the bands of a ranked slice shorten, its loops drop this many lanes at a time.
@@ -22,7 +22,7 @@ struct Cursor<'a, T, I> {
 }
 
 // Each method needs the bands, values and columns to be those of an encoded slice, whose columns lie in `x`.
-impl<T: Real, I: Copy + Into<u32>> Cursor<'_, T, I> {
+impl<T: Entry, I: Copy + Into<u32>> Cursor<'_, T, I> {
     /// Leaves a band with this mask, which has at most `most` entries.
     #[inline(always)]
     fn skip_band(&mut self, mask: u32, most: usize) {
@@ -125,7 +125,7 @@ impl<T: Real, I: Copy + Into<u32>> Cursor<'_, T, I> {
 /// # Safety
 /// The slice's columns are of type `I` and lie in `x`, and `values` are its values.
 #[inline(always)]
-pub(super) unsafe fn packed<S: Simd, T: Real, I: Copy + Into<u32>>(
+pub(super) unsafe fn packed<S: Simd, T: Entry, I: Copy + Into<u32>>(
     simd: S,
     prefetch: Prefetch,
     slice: &Slice<'_>,

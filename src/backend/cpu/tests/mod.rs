@@ -43,7 +43,7 @@ fn a_loop_stops_in_the_right_round_and_stays_stopped() {
     let halve = Pass {
         ty: Dtype::F64,
         len: 1,
-        nodes: vec![Node::Load { at: 0, ty: Dtype::F64 }, Node::Scalar(0), Node::Apply(Arith::Mul, [0, 1, 0])],
+        nodes: vec![Node::Load { at: 0, ty: Dtype::F64 }, Node::Scalar([0; 2]), Node::Apply(Arith::Mul, [0, 1, 0])],
         stores: vec![Store { at: 0, ty: Dtype::F64, value: 2 }],
         reductions: vec![
             Reduction { fold: Fold::Max, terms: [2, 2], sink: Sink::Var(1) },

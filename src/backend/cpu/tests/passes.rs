@@ -110,7 +110,7 @@ impl Case {
                 let (var, value) = (self.kernel.inputs.len(), self.numbers(Dtype::F64, 1)[0]);
                 let input = Input { var, cell: self.word(0), value: self.word(value.to_bits() as usize) };
                 self.kernel.inputs.push(input);
-                (Node::Scalar(var), vec![round(ty, value); len])
+                (Node::Scalar([var; 2]), vec![round(ty, value); len])
             }
             6 => {
                 let (source, numbers) = self.vector(ty, 50);

@@ -38,8 +38,11 @@ pub(super) fn has_last_block(kernel: &Kernel) -> bool {
 
 /// Threads in a block.
 pub(crate) const BLOCK: u32 = 256;
-/// How many entries of its row a thread of a sparse product loads at once.
-pub(super) const BANDS_IN_FLIGHT: usize = 9;
+/// How many entries of its row a thread of a sparse product loads at once. They must fit into its registers.
+pub(super) fn bands_in_flight(kernel: &Kernel) -> usize {
+    let widest = kernel.steps.iter().any(|step| step.ty() == Some(Dtype::C64));
+    if widest { std::env::var("TUNE_BANDS").map_or(4, |it| it.parse().unwrap()) } else { 9 }
+}
 
 /// The arguments of `__launch_bounds__`. The second, which caps registers, means something else on HIP.
 /// A single sweep is fastest with four blocks on a processor; loops and binned sums need more registers.
@@ -57,7 +60,7 @@ pub(super) fn positions_per_thread(kernel: &Kernel, step: &Step) -> usize {
     }
     let loads = pass.nodes.iter().filter(|node| matches!(node, Node::Load { .. } | Node::Gather { .. })).count();
     let doubles: usize = if has_last_block(kernel) { 8 } else { 2 };
-    let wanted = if pass.ty == Dtype::F32 { 2 * doubles } else { doubles };
+    let wanted = doubles * size_of::<f64>() / pass.ty.size();
     wanted.div_ceil(loads.max(1))
 }
 

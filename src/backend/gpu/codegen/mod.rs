@@ -14,9 +14,9 @@ pub(crate) use user::{user_entry, user_source};
 use super::{Vendor, kernels};
 use crate::{
     element::Dtype,
-    ir::{Blas, Columns, Kernel, Node, Project, Scatter, Step, Total, sliced, status},
+    ir::{Arith, Blas, Columns, Kernel, Node, Output, Project, Scatter, Step, Total, sliced, status},
 };
-use writer::{Writer, arith, c_type, line, pointer};
+use writer::{Writer, arith, line, pointer};
 
 /// What the source must know of the device.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
         ("BLOCK", BLOCK as usize),
         ("WHOLE_LOOP", usize::from(cooperative(kernel))),
         ("PARTIAL_WORDS", geometry::PARTIAL_WORDS),
-        ("BANDS", geometry::BANDS_IN_FLIGHT),
+        ("BANDS", geometry::bands_in_flight(kernel)),
         ("DIAGONAL", sliced::DIAGONAL as usize),
         ("NARROW", sliced::NARROW as usize),
     ];
@@ -85,6 +85,13 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
         line!(out, "#define AV_{name} {value}");
     }
     out.verbatim(kernels::PRELUDE);
+    let is_complex = |step: &Step| {
+        step.ty().is_some_and(Dtype::is_complex)
+            || matches!(step, Step::Compute { op: Arith::Modulus | Arith::RealQuotient, .. })
+    };
+    if kernel.steps.iter().any(is_complex) {
+        out.verbatim(kernels::COMPLEX);
+    }
     out.verbatim(kernels::ACCUMULATE);
     out.verbatim(kernels::GRID);
     if kernel.nodes().any(|node| matches!(node, Node::Product { .. })) {
@@ -100,17 +107,20 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
 }
 
 fn adopt_blas_result(out: &mut Writer, kernel: &Kernel) {
-    let (Some(Step::Pass(pass)), Some(output)) = (kernel.steps.first(), kernel.outputs.first()) else { return };
+    let Some(Step::Pass(pass)) = kernel.steps.first() else { return };
     // Above these sizes, whatever underflowed in the element type is too small to matter.
-    let least = match (kernel.blas, pass.ty) {
-        (Some(Blas::Norm { .. }), Dtype::F64) => "1e-140",
-        (Some(Blas::Norm { .. }), Dtype::F32) => "1e-10",
-        (_, Dtype::F64) => "0",
-        (_, Dtype::F32) => "1e-20",
+    let least = match (kernel.blas, pass.ty.is_single()) {
+        (Some(Blas::Norm { .. }), false) => "1e-140",
+        (Some(Blas::Norm { .. }), true) => "1e-10",
+        (_, false) => "0",
+        (_, true) => "1e-20",
     };
-    let var = output.var;
-    line!(out, "s{var} = *(const {}*)scratch->blas_result;", c_type(pass.ty));
-    line!(out, "if (fabs(s{var}) >= {least} && fabs(s{var}) <= 0x1.fffffffffffffp1023) {{");
+    line!(out, "double size = 0;");
+    for (part, Output { var, .. }) in kernel.outputs.iter().enumerate() {
+        line!(out, "s{var} = ((const {}*)scratch->blas_result)[{part}];", pass.ty.part().in_source());
+        line!(out, "size += fabs(s{var});");
+    }
+    line!(out, "if (size >= {least} && size <= 0x1.fffffffffffffp1023) {{");
     write_back(out, kernel);
     line!(out, "return;");
     line!(out, "}}");
@@ -174,7 +184,7 @@ fn sweep(out: &mut Writer, kernel: &Kernel, index: usize, step: &Step) {
     match step {
         Step::Pass(pass) => pass::sweep(out, index, pass, geometry::positions_per_thread(kernel, step)),
         Step::Scatter(scatter @ Scatter { table, groups, .. }) => {
-            let ty = c_type(scatter.ty);
+            let ty = scatter.ty.in_source();
             let [source, target] = [scatter.source.at, scatter.target.at].map(|at| pointer(scatter.ty, at));
             let combined = match scatter.combine {
                 Some(op) => arith(op, scatter.ty, ["old", "term", "old"].map(String::from)),
@@ -186,7 +196,8 @@ fn sweep(out: &mut Writer, kernel: &Kernel, index: usize, step: &Step) {
         Step::Project(project) => {
             let [columns, x] = [project.columns.at, project.x].map(|at| pointer(project.ty, at));
             let Project { len, columns: Columns { stride, count, .. }, .. } = project;
-            line!(out, "av_project({columns}, a.w[{stride}], (u32)a.w[{count}], {x}, a.w[{len}], partials);");
+            let parts = project.ty.parts();
+            line!(out, "av_project<{parts}>({columns}, a.w[{stride}], (u32)a.w[{count}], {x}, a.w[{len}], partials);");
         }
         _ => {}
     }
@@ -205,8 +216,8 @@ fn finish_sweep(out: &mut Writer, index: usize, step: &Step, whole_loop: bool) {
         }
         Step::Project(project) => {
             let count = project.columns.count;
-            let results = pointer(project.ty, project.out);
-            let finish = format!("av_finish_projection((u32)a.w[{count}], partials, {results});");
+            let (results, parts) = (pointer(project.ty.part(), project.out), project.ty.parts());
+            let finish = format!("av_finish_projection((u32)a.w[{count}], {parts}, partials, {results});");
             if whole_loop {
                 line!(out, "if (blockIdx.x == 0) {finish}");
                 line!(out, "av_grid_barrier(scratch);");

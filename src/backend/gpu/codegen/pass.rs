@@ -1,6 +1,6 @@
 //! The source of one pass. Its accumulators live in a struct named after the step's index.
 
-use super::writer::{Writer, arith, c_type, line, pointer};
+use super::writer::{Writer, arith, line, pointer};
 use crate::ir::{Columns, Fold, Node, Pass, Sink};
 
 /// The type in `kernels/accumulate.h`.
@@ -64,7 +64,7 @@ pub(super) fn sweep(out: &mut Writer, index: usize, pass: &Pass, unroll: usize) 
 /// All loads come first: the compiler cannot know that the stores leave later loads alone, and would
 /// otherwise wait for each in turn.
 fn positions(out: &mut Writer, index: usize, pass: &Pass, unroll: usize, checked: bool) {
-    let ty = c_type(pass.ty);
+    let ty = pass.ty.in_source();
     let each_position = |out: &mut Writer| {
         line!(out, "#pragma unroll");
         line!(out, "for (int u = 0; u < {unroll}; ++u) {{");
@@ -88,12 +88,16 @@ fn positions(out: &mut Writer, index: usize, pass: &Pass, unroll: usize, checked
         line!(out, "const {ty} v{k} = {text};");
     }
     for store in &pass.stores {
-        line!(out, "{}[i] = ({})v{};", pointer(store.ty, store.at), c_type(store.ty), store.value);
+        let part = if pass.ty.is_complex() && !store.ty.is_complex() { ".re" } else { "" };
+        line!(out, "{}[i] = ({})v{}{part};", pointer(store.ty, store.at), store.ty.in_source(), store.value);
     }
+    let parts: &[&str] = if pass.ty.is_complex() { &[".re", ".im"] } else { &[""] };
     for (k, reduction) in pass.reductions.iter().enumerate() {
-        match (reduction.fold, reduction.terms) {
-            (Fold::Dot, [a, b]) => line!(out, "sums{index}.r{k}.add(v{a}, v{b});"),
-            (_, [a, _]) => line!(out, "sums{index}.r{k}.add(v{a});"),
+        for part in parts {
+            match (reduction.fold, reduction.terms) {
+                (Fold::Dot, [a, b]) => line!(out, "sums{index}.r{k}.add(v{a}{part}, v{b}{part});"),
+                (_, [a, _]) => line!(out, "sums{index}.r{k}.add(v{a}{part});"),
+            }
         }
     }
     line!(out, "}}");
@@ -105,10 +109,11 @@ fn reads_memory(node: &Node) -> bool {
 
 /// The expression for a node at position `i`.
 fn value(pass: &Pass, node: &Node) -> String {
-    let ty = c_type(pass.ty);
+    let ty = pass.ty.in_source();
     let typed = |at| pointer(pass.ty, at);
     match *node {
-        Node::Scalar(var) => format!("({ty})s{var}"),
+        Node::Scalar([real, imaginary]) if pass.ty.is_complex() => format!("{ty}(s{real}, s{imaginary})"),
+        Node::Scalar([var, _]) => format!("({ty})s{var}"),
         Node::Apply(op, operands) => arith(op, pass.ty, operands.map(|operand| format!("v{operand}"))),
         Node::Load { at, ty: stored } => format!("({ty}){}[i]", pointer(stored, at)),
         Node::Gather { indices, source } => format!("{}[((const u32*)a.w[{indices}])[i]]", typed(source.at)),

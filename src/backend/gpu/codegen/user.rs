@@ -16,6 +16,10 @@ pub(crate) fn user_source(kernel: &UserKernel) -> String {
         "{source}
 
 struct AmbivecWords {{ unsigned long long w[{words}]; }};
+template <class Void> struct AmbivecPointer {{
+    Void* at;
+    template <class T> __device__ __forceinline__ operator T*() const {{ return static_cast<T*>(at); }}
+}};
 template <class T> __device__ __forceinline__ T ambivec_word(unsigned long long bits) {{
     union {{ unsigned long long bits; T value; }} word = {{bits}};
     return word.value;

@@ -35,22 +35,29 @@ impl Writer {
     }
 }
 
-pub(super) fn c_type(ty: Dtype) -> &'static str {
-    match ty {
-        Dtype::F32 => "float",
-        Dtype::F64 => "double",
-    }
-}
-
 pub(super) fn pointer(ty: Dtype, at: Arg) -> String {
-    format!("(({}*)a.w[{at}])", c_type(ty))
+    format!("(({}*)a.w[{at}])", ty.in_source())
 }
 
 pub(super) fn arith(op: Arith, ty: Dtype, [a, b, c]: [String; 3]) -> String {
-    let suffix = if ty == Dtype::F32 { "f" } else { "" };
-    let ty = c_type(ty);
+    let (part, suffix) = (ty.part(), if ty == Dtype::F32 { "f" } else { "" });
+    let is_complex = ty.is_complex();
+    let ty = ty.in_source();
     match op {
-        Arith::Copy => a,
+        Arith::Min | Arith::Max | Arith::Less | Arith::LessEqual | Arith::Real if is_complex => {
+            format!("{ty}({})", arith(op, part, [a, b, c].map(|operand| operand + ".re")))
+        }
+        Arith::Exp if is_complex => format!("av_exp({a})"),
+        Arith::Log if is_complex => format!("av_log({a})"),
+        Arith::Pow if is_complex => format!("av_pow({a}, {b})"),
+        Arith::Conj if is_complex => format!("av_conj({a})"),
+        Arith::Imaginary if is_complex => format!("{ty}({a}.im)"),
+        Arith::Compose if is_complex => format!("{ty}({a}.re, {b}.re)"),
+        Arith::TimesI if is_complex => format!("{ty}(-{a}.im, {a}.re)"),
+        Arith::Copy | Arith::Conj | Arith::Real | Arith::Compose => a,
+        Arith::Imaginary | Arith::TimesI => "0".into(),
+        Arith::Modulus => format!("av_modulus({a}, {b})"),
+        Arith::RealQuotient => format!("av_real_quotient({a}, {b}, {c})"),
         Arith::Neg => format!("-{a}"),
         Arith::Abs => format!("av_abs({a})"),
         Arith::Sqrt => format!("av_sqrt({a})"),

@@ -97,7 +97,7 @@ impl Fixture {
 /// Takes the words: length, x, y, the coefficient's cell and its value.
 pub fn axpy(ty: Dtype) -> Arc<Kernel> {
     let loads = [1, 2].map(|at| Node::Load { at, ty });
-    let nodes = [Node::Scalar(0), loads[0], loads[1], Node::Apply(Arith::Fma, [0, 1, 2])].into();
+    let nodes = [Node::Scalar([0; 2]), loads[0], loads[1], Node::Apply(Arith::Fma, [0, 1, 2])].into();
     let pass = Pass { ty, len: 0, nodes, stores: vec![Store { at: 2, ty, value: 3 }], reductions: vec![] };
     Arc::new(Kernel {
         name: "axpy",
@@ -120,7 +120,7 @@ pub fn reduction(ty: Dtype, fold: Fold) -> Arc<Kernel> {
         vars: 1,
         steps: vec![Step::Pass(pass)],
         outputs: vec![Output { var: 0, cell: 2, mailbox: Some(Mailbox { at: 3, tag: 4 }) }],
-        blas: Some(if fold == Fold::Norm { Blas::Norm { x: 1 } } else { Blas::Dot { x: 1, y: 1 } }),
+        blas: Some(if fold == Fold::Norm { Blas::Norm { x: 1 } } else { Blas::Dot { x: 1, y: 1, conjugates: true } }),
         ..Kernel::default()
     })
 }

@@ -35,6 +35,8 @@ c_types! {
     usize = "size_t",
     f32 = "float",
     f64 = "double",
+    crate::Complex<f32> = "rocblas_float_complex",
+    crate::Complex<f64> = "rocblas_double_complex",
     driver::HostFunction = "host_function",
     hip::DeviceRecord = "hipDeviceProp_tR0600",
     // `c_char` is one of these two, by platform.

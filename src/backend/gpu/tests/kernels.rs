@@ -83,7 +83,7 @@ fn a_whole_loop_stops_in_the_right_round() {
         let halve = Pass {
             ty,
             len: 3,
-            nodes: vec![Node::Load { at: 0, ty }, Node::Scalar(0), Node::Apply(Arith::Mul, [0, 1, 0])],
+            nodes: vec![Node::Load { at: 0, ty }, Node::Scalar([0; 2]), Node::Apply(Arith::Mul, [0, 1, 0])],
             stores: vec![Store { at: 0, ty, value: 2 }],
             reductions: vec![Reduction { fold: Fold::Sum, terms: [2, 2], sink: Sink::Var(1) }],
         };

@@ -1,7 +1,10 @@
-//! `ambivec bench cg`: the time of an iteration of Jacobi CG or GMRES, beside the same method on NVIDIA's libraries.
+//! `ambivec bench cg`: the time of an iteration of Jacobi CG, COCG or GMRES, beside
+//! the same method on NVIDIA's libraries.
+
+use std::{fs::File, path::PathBuf};
 
 use ambivec::{
-    Context, Error, ErrorKind, Result, SparseMatrix,
+    Complex, Context, CsrMatrix, Error, ErrorKind, Number, Result, SparseMatrix, io,
     solver::{Jacobi, Method, Solver},
 };
 use clap::ValueEnum;
@@ -21,6 +24,9 @@ pub struct Args {
     /// The kinds of matrix
     #[arg(long, value_enum, value_delimiter = ',', default_value = "grid", ignore_case = true)]
     matrix: Vec<Kind>,
+    /// Symmetric matrices in Matrix Market files, instead of those. A complex one gets COCG
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["sizes", "matrix"])]
+    files: Vec<PathBuf>,
     /// Time GMRES(30) instead
     #[arg(long)]
     gmres: bool,
@@ -45,9 +51,23 @@ pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
     let header = format!("matrix | rows | bytes per entry | µs | library format | {library_columns}");
     let mut table = Table::new(&format!("Jacobi {name} on {}, per iteration", context.info().name), &header, json)?;
     let libraries = super::libraries(context)?;
-    for kind in &args.matrix {
+    let libraries = libraries.as_ref();
+    for path in &args.files {
+        let name = &path.file_stem().unwrap_or_default().to_string_lossy();
+        table.row(match File::open(path).is_ok_and(|file| io::holds_complex(file).0) {
+            true => measure::<Complex<f64>>(context, libraries, name, &io::read_matrix(path)?, args.gmres),
+            false => measure::<f64>(context, libraries, name, &io::read_matrix(path)?, args.gmres),
+        }?)?;
+        context.trim()?;
+    }
+    for kind in args.matrix.iter().filter(|_| args.files.is_empty()) {
         for &size in if args.sizes.is_empty() { usual } else { &args.sizes } {
-            table.row(measure(context, libraries.as_ref(), *kind, size.into(), args.gmres)?)?;
+            let matrix = match kind {
+                Kind::Grid => model::diffusion(size.into())?,
+                Kind::Unstructured => matrices::unstructured(size.into())?,
+                Kind::Skewed => matrices::skewed(size.into())?,
+            };
+            table.row(measure(context, libraries, &format!("{kind:?}").to_lowercase(), &matrix, args.gmres)?)?;
             context.trim()?;
         }
     }
@@ -55,24 +75,33 @@ pub fn run(context: &Context, args: &Args, json: bool) -> Result<()> {
 }
 
 /// One row of the table. Each solver starts from zero and tests for convergence, to a tolerance that none reaches.
-fn measure(context: &Context, libraries: Option<&Libraries>, kind: Kind, size: usize, gmres: bool) -> Result<Value> {
+fn measure<T: Number<Part = f64>>(
+    context: &Context,
+    libraries: Option<&Libraries>,
+    name: &str,
+    matrix: &CsrMatrix<T>,
+    gmres: bool,
+) -> Result<Value> {
     const TOLERANCE: f64 = 1e-100;
     let (method, iterations, variants) = match gmres {
-        false => (Method::Cg, 224, [Variant::CgHostScalars, Variant::CgGraph]),
+        true if T::IS_COMPLEX => {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("--gmres times real matrices, and {name} is complex"),
+            ));
+        }
+        false => {
+            (if T::IS_COMPLEX { Method::Cocg } else { Method::Cg }, 224, [Variant::CgHostScalars, Variant::CgGraph])
+        }
         true => (Method::Gmres, 60, [Variant::GmresDots, Variant::GmresGemv]),
-    };
-    let matrix = &match kind {
-        Kind::Grid => model::diffusion(size)?,
-        Kind::Unstructured => matrices::unstructured(size)?,
-        Kind::Skewed => matrices::skewed(size)?,
     };
     let a = SparseMatrix::new(context, matrix)?;
     let jacobi = Jacobi::new(&a.diagonal()?)?;
-    let rhs: Vec<f64> = (0..a.rows()).map(|_| fastrand::f64()).collect();
+    let rhs: Vec<T> = (0..a.rows()).map(|_| T::from_f64_parts(fastrand::f64(), fastrand::f64())).collect();
     let b = context.vector_from(&rhs)?;
-    let mut x = context.zeros::<f64>(a.rows())?;
+    let mut x = context.zeros::<T>(a.rows())?;
     let mut solve = |iterations: u64| {
-        x.fill(0.0)?;
+        x.fill(T::default())?;
         let solver = Solver::new(method).preconditioner(&jacobi).relative_tolerance(TOLERANCE);
         solver.max_iterations(iterations).solve(&a, &b, &mut x)
     };
@@ -94,7 +123,6 @@ fn measure(context: &Context, libraries: Option<&Libraries>, kind: Kind, size: u
         Some((library, variant)) => library.solve(variant, iterations, TOLERANCE).map(|_| iterations),
     })?;
 
-    let name = format!("{kind:?}").to_lowercase();
     let per_entry = a.bytes() as f64 / a.nonzeros() as f64;
     let format = library.as_ref().map(LibrarySolver::format);
     let speed_up = |case: usize| times.get(case).map(|theirs| theirs / times[0]);

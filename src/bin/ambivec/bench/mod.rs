@@ -27,7 +27,7 @@ pub struct Args {
 enum Benchmark {
     /// Vector operations over a sweep of lengths, beside cuBLAS on an NVIDIA GPU
     Vector(vector::Args),
-    /// Jacobi CG or GMRES per iteration, beside cuSPARSE and cuBLAS on an NVIDIA GPU
+    /// Jacobi CG, COCG or GMRES per iteration, beside cuSPARSE and cuBLAS on an NVIDIA GPU
     Cg(cg::Args),
     /// Copies up, down, both ways at once, on the device and between devices
     Transfer(transfer::Args),

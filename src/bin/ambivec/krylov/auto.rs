@@ -9,7 +9,7 @@ use ambivec::{
 use serde_json::{Value, json};
 
 use super::{Args, Attempt, PrecondFlag, SolverFlag, Source, System, name};
-use crate::job::Job;
+use crate::{job::Job, number::Double};
 
 /// A choice, and what came of it.
 pub struct Tried {
@@ -39,7 +39,11 @@ impl Args {
         let with = |solver, precond| Self { solver, precond, ..self.clone() };
         if self.precond != PrecondFlag::Auto {
             let mut solvers = Vec::new();
-            if diagnosis.is_symmetric && !matches!(self.precond, Ilu | Direct | Schur) {
+            let keeps_symmetry = !matches!(self.precond, Ilu | Direct | Schur);
+            if keeps_symmetry && diagnosis.is_symmetric && !diagnosis.is_hermitian {
+                solvers.push((Cocg, "the matrix is complex symmetric"));
+            }
+            if keeps_symmetry && diagnosis.is_hermitian {
                 let definite = (Cg, "the matrix is symmetric, and its diagonal has one sign");
                 solvers.extend(diagnosis.has_definite_diagonal.then_some(definite));
                 solvers.push((Minres, "the matrix is symmetric"));
@@ -51,6 +55,7 @@ impl Args {
             let solver = match (self.solver, choice.method) {
                 (SolverFlag::Auto, Method::Cg) => Cg,
                 (SolverFlag::Auto, Method::Minres) => Minres,
+                (SolverFlag::Auto, Method::Cocg) => Cocg,
                 (SolverFlag::Auto, _) => Gmres,
                 (given, _) => given,
             };
@@ -73,18 +78,18 @@ impl Args {
     }
 
     /// The first attempt that converges, or else the one with the least residual. Its times include all the others.
-    pub(super) fn choose(
+    pub(super) fn choose<T: Double>(
         &self,
         job: &Job,
-        system: &System<'_>,
-        source: &Source,
-        b: &[Vector<f64>],
-    ) -> Result<(Attempt, Vec<Tried>)> {
+        system: &System<'_, T>,
+        source: &Source<T>,
+        b: &[Vector<T>],
+    ) -> Result<(Attempt<T>, Vec<Tried>)> {
         let start = Instant::now();
         let diagnosis = job.agree(source.diagnosis(system))?;
         let direct_bytes = if self.precond == PrecondFlag::Auto { Diagnosis::DIRECT_BYTES } else { usize::MAX };
         let mut tried = Vec::new();
-        let mut best: Option<Attempt> = None;
+        let mut best: Option<Attempt<T>> = None;
         let mut solve_seconds = 0.0;
         for (args, reason) in self.candidates(&diagnosis, system.unknowns.in_first_field.is_some()) {
             let Self { solver, precond, .. } = args;
@@ -99,10 +104,10 @@ impl Args {
                 Err(error) => return Err(error),
             };
             let attempt = args.attempt(job, system, preconditioner, b)?;
-            let (converged, residual) = (attempt.report.converged(), attempt.report.relative_residual);
-            tell(attempt.report.iterations, attempt.report.outcome.to_string());
+            let (converged, residual) = (attempt.worst.report.converged(), attempt.worst.report.relative_residual);
+            tell(attempt.worst.report.iterations, attempt.worst.report.outcome.to_string());
             solve_seconds += attempt.solve_seconds;
-            let least = best.as_ref().map_or(f64::NAN, |best| best.report.relative_residual);
+            let least = best.as_ref().map_or(f64::NAN, |best| best.worst.report.relative_residual);
             if converged || least.is_nan() || residual < least {
                 best = Some(attempt);
             }

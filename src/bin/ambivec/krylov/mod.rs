@@ -18,14 +18,21 @@ use ambivec::{
     solver::{Method, Operator, Report, Solver},
 };
 use clap::ValueEnum;
-use columns::Column;
+pub use columns::Column;
 use multigrid::Description;
 pub use multigrid::Unknowns;
 use preconditioner::Preconditioner;
 pub use preconditioner::Source;
 use serde_json::{Value, json};
 
-use crate::{job::Job, ledger, options::Options, plot, progress::Progress};
+use crate::{
+    job::Job,
+    ledger,
+    number::{Double, real_parts},
+    options::Options,
+    plot,
+    progress::Progress,
+};
 
 /// The rounding error that is expected in a row of `A x`, relative to that row's diagonal term.
 const ROUNDING: f64 = 64.0 * f64::EPSILON;
@@ -66,12 +73,14 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum SolverFlag {
-    /// For a symmetric definite matrix
+    /// For a symmetric or Hermitian definite matrix
     Cg,
     /// CG with one all-reduce in an iteration, for many ranks
     SingleReductionCg,
-    /// For any symmetric matrix
+    /// For any real symmetric or Hermitian matrix
     Minres,
+    /// For a complex symmetric matrix, as of damped waves
+    Cocg,
     /// For any matrix, in constant memory
     Bicgstab,
     /// For any matrix; the most robust
@@ -82,7 +91,7 @@ enum SolverFlag {
 
 impl SolverFlag {
     fn needs_symmetry(self) -> bool {
-        matches!(self, Self::Cg | Self::SingleReductionCg | Self::Minres)
+        matches!(self, Self::Cg | Self::SingleReductionCg | Self::Minres | Self::Cocg)
     }
 }
 
@@ -115,27 +124,30 @@ fn name(flag: impl ValueEnum) -> String {
 }
 
 /// The operator of a linear system, with the data that preconditioners and reports need.
-pub struct System<'a> {
-    pub a: Box<dyn Operator<f64> + 'a>,
+pub struct System<'a, T: Double = f64> {
+    pub a: Box<dyn Operator<T> + 'a>,
     pub rows: usize,
     /// Zero if it is matrix-free.
     pub nonzeros: usize,
-    pub diagonal: Vector<f64>,
+    pub diagonal: Vector<T>,
     /// The greatest conductivity over the least, or 1 if that is not known.
     pub contrast: f64,
+    /// The matrix is real, and each complex right-hand side comes as two columns: its real and its imaginary part.
+    pub splits_rhs: bool,
     /// It is there if [`Args::needs_matrix`].
-    pub source: Option<Source>,
+    pub source: Option<Source<T>>,
     pub unknowns: Unknowns,
 }
 
-impl System<'_> {
-    pub fn assembled(context: &Context, host: &CsrMatrix<f64>) -> Result<Self> {
+impl<T: Double> System<'_, T> {
+    pub fn assembled(context: &Context, host: &CsrMatrix<T>) -> Result<Self> {
         let a = Arc::new(SparseMatrix::new(context, host)?);
         Ok(Self {
             rows: a.rows(),
             nonzeros: a.nonzeros(),
             diagonal: a.diagonal()?,
             contrast: 1.0,
+            splits_rhs: false,
             source: Some(Source::Device(a.clone())),
             a: Box::new(a),
             unknowns: Unknowns::default(),
@@ -143,13 +155,14 @@ impl System<'_> {
     }
 
     #[cfg(feature = "mpi")]
-    pub fn distributed(host: &ambivec::dist::DistCsr<f64>) -> Result<Self> {
+    pub fn distributed(host: &ambivec::dist::DistCsr<T>) -> Result<Self> {
         let a = Arc::new(ambivec::dist::DistMatrix::new(host)?);
         Ok(Self {
             rows: a.global_rows() as usize,
             nonzeros: a.global_nonzeros() as usize,
             diagonal: a.diagonal()?,
             contrast: 1.0,
+            splits_rhs: false,
             source: Some(Source::Distributed(a.clone())),
             a: Box::new(a),
             unknowns: Unknowns::default(),
@@ -157,7 +170,7 @@ impl System<'_> {
     }
 
     /// The right-hand side whose solution is all ones.
-    pub fn default_rhs(&self, job: &Job) -> Result<Vector<f64>> {
+    pub fn default_rhs(&self, job: &Job) -> Result<Vector<T>> {
         if self.rows == 0 || !self.rows_sum_to_zero()? {
             return self.row_sums();
         }
@@ -170,28 +183,27 @@ impl System<'_> {
     /// Whether each row sums to zero within rounding, as in a pure Neumann problem.
     fn rows_sum_to_zero(&self) -> Result<bool> {
         let sums = self.row_sums()?;
-        Ok((sums.expr().abs() - self.diagonal.expr().abs() * ROUNDING).greatest()?.get()? <= 0.0)
+        let excess = real_parts(&sums, sums.expr().abs() - self.diagonal.expr().abs() * T::from(ROUNDING))?;
+        Ok(excess.max()?.get()? <= 0.0)
     }
 
     /// The matrix times a vector of ones.
-    fn row_sums(&self) -> Result<Vector<f64>> {
-        let mut ones = self.diagonal.zeros_like::<f64>()?;
-        let mut sums = self.diagonal.zeros_like::<f64>()?;
-        ones.fill(1.0)?;
+    fn row_sums(&self) -> Result<Vector<T>> {
+        let mut ones = self.diagonal.zeros_like::<T>()?;
+        let mut sums = self.diagonal.zeros_like::<T>()?;
+        ones.fill(T::from(1.0))?;
         self.a.apply(ones.queue(), ones.view(), sums.view_mut()).map(|()| sums)
     }
 }
 
 /// A solve with one method and preconditioner, converged or not.
-struct Attempt {
+struct Attempt<T> {
     /// Neither is `auto`.
     args: Args,
-    /// Each of several right-hand sides. The next three are then those of the worst.
-    columns: Vec<Column>,
-    x: Vector<f64>,
-    report: Report,
-    /// The part of the report's iterations that came after the tolerance was first met.
-    correction_iterations: u64,
+    /// Each of several right-hand sides, or none if there is one.
+    columns: Vec<Column<T>>,
+    /// The one that speaks for all.
+    worst: Column<T>,
     hierarchy: Option<Description>,
     /// The residuals by iteration, if they are to be plotted.
     history: Vec<(u64, f64)>,
@@ -200,20 +212,16 @@ struct Attempt {
 }
 
 /// A finished solve, converged or not.
-pub struct Solved<'a> {
+pub struct Solved<'a, T: Double = f64> {
     /// With what `auto` has chosen.
     args: Args,
     /// All that `auto` has tried.
     tried: Vec<auto::Tried>,
-    system: System<'a>,
+    system: System<'a, T>,
     /// As in an [`Attempt`].
-    columns: Vec<Column>,
-    pub x: Vector<f64>,
-    report: Report,
-    /// The part of the report's iterations that came after the tolerance was first met.
-    correction_iterations: u64,
+    columns: Vec<Column<T>>,
+    pub worst: Column<T>,
     hierarchy: Option<Description>,
-    solution_norm: f64,
     setup_seconds: f64,
     solve_seconds: f64,
 }
@@ -260,7 +268,12 @@ impl Args {
     }
 
     /// Solves from a zero guess.
-    pub fn solve<'a>(&'a self, job: &Job, mut system: System<'a>, b: &[Vector<f64>]) -> Result<Solved<'a>> {
+    pub fn solve<'a, T: Double>(
+        &'a self,
+        job: &Job,
+        mut system: System<'a, T>,
+        b: &[Vector<T>],
+    ) -> Result<Solved<'a, T>> {
         self.warn_of_unused(job, &system.unknowns);
         let (attempt, tried) = match system.source.take() {
             Some(source) if self.is_auto() => self.choose(job, &system, &source, b)?,
@@ -274,44 +287,21 @@ impl Args {
                 (Attempt { setup_seconds, ..self.attempt(job, &system, preconditioner, b)? }, Vec::new())
             }
         };
-        let Attempt {
-            args,
-            columns,
-            x,
-            report,
-            correction_iterations,
-            hierarchy,
-            history,
-            setup_seconds,
-            solve_seconds,
-        } = attempt;
+        let Attempt { args, columns, worst, hierarchy, history, setup_seconds, solve_seconds } = attempt;
         if let Some(path) = self.plot.as_ref().filter(|_| !job.is_rehearsal) {
             let title = format!("{}, preconditioner {}", name(args.solver), name(args.precond));
             job.on_root(|| plot::write(path, &title, &history, self.rtol))?;
         }
-        let solution_norm = x.norm()?.get()?;
-        Ok(Solved {
-            args,
-            tried,
-            system,
-            columns,
-            x,
-            report,
-            correction_iterations,
-            hierarchy,
-            solution_norm,
-            setup_seconds,
-            solve_seconds,
-        })
+        Ok(Solved { args, tried, system, columns, worst, hierarchy, setup_seconds, solve_seconds })
     }
 
-    fn attempt(
+    fn attempt<T: Double>(
         &self,
         job: &Job,
-        system: &System<'_>,
-        preconditioner: Preconditioner<'_>,
-        b: &[Vector<f64>],
-    ) -> Result<Attempt> {
+        system: &System<'_, T>,
+        preconditioner: Preconditioner<'_, T>,
+        b: &[Vector<T>],
+    ) -> Result<Attempt<T>> {
         let Preconditioner { inverse: preconditioner, hierarchy } = preconditioner;
         let progress = if job.is_rehearsal { Progress::hidden() } else { Progress::start("solving") };
         let mut history = Vec::new();
@@ -319,6 +309,7 @@ impl Args {
             SolverFlag::Cg => Method::Cg,
             SolverFlag::SingleReductionCg => Method::SingleReductionCg,
             SolverFlag::Minres => Method::Minres,
+            SolverFlag::Cocg => Method::Cocg,
             SolverFlag::Bicgstab => Method::BiCgStab,
             SolverFlag::Gmres | SolverFlag::Auto => Method::Gmres,
         };
@@ -338,33 +329,26 @@ impl Args {
             |(solved, b)| self.finish(job, weak_rows::Corrector { system, b, rtol: self.rtol }, new_solver, solved);
         let mut columns =
             columns::solve_together(solver, system, b)?.into_iter().zip(b).map(finish).collect::<Result<_>>()?;
+        if system.splits_rhs {
+            columns = columns::join_parts(columns, b)?;
+        }
         let solve_seconds = start.elapsed().as_secs_f64();
-        let Column { x, report, correction_iterations, .. } = columns::take_worst(&mut columns)?;
+        let worst = columns::take_worst(&mut columns)?;
         columns::join_histories(&mut history);
-        Ok(Attempt {
-            args: self.clone(),
-            columns,
-            x,
-            report,
-            correction_iterations,
-            hierarchy,
-            history,
-            setup_seconds: 0.0,
-            solve_seconds,
-        })
+        Ok(Attempt { args: self.clone(), columns, worst, hierarchy, history, setup_seconds: 0.0, solve_seconds })
     }
 }
 
-impl Solved<'_> {
+impl<T: Double> Solved<'_, T> {
     /// Adds a part of the solution that was known beforehand.
-    pub fn add(&mut self, known: &Vector<f64>) -> Result<()> {
-        self.x.axpy(1.0, known)?;
-        self.x.norm()?.get().map(|norm| self.solution_norm = norm)
+    pub fn add(&mut self, known: &Vector<T>) -> Result<()> {
+        self.worst.x.axpy(T::from(1.0), known)?;
+        self.worst.x.norm()?.get().map(|norm| self.worst.solution_norm = norm)
     }
 
     /// The path that `--out` gave, unless the solution is not finite. Then this warns, and nothing is to be written.
     pub fn path_to_write<'p>(&self, job: &Job, out: Option<&'p Path>) -> Option<&'p Path> {
-        if let Some(path) = out.filter(|_| !self.solution_norm.is_finite()) {
+        if let Some(path) = out.filter(|_| !self.worst.solution_norm.is_finite()) {
             job.warn("not_written", format_args!("{} is not written, as the solution is not finite", path.display()));
             return None;
         }
@@ -384,12 +368,12 @@ impl Solved<'_> {
             "precond": name(self.args.precond),
             "auto": self.tried.iter().map(auto::Tried::as_json).collect::<Vec<_>>(),
             "multigrid": self.hierarchy.as_ref().map(|hierarchy| &hierarchy.json),
-            "iterations": self.report.iterations,
-            "correction_iterations": self.correction_iterations,
-            "converged": self.report.converged(),
-            "outcome": self.report.outcome.to_string(),
-            "relative_residual": self.report.relative_residual,
-            "solution_norm": self.solution_norm,
+            "iterations": self.worst.report.iterations,
+            "correction_iterations": self.worst.correction_iterations,
+            "converged": self.worst.report.converged(),
+            "outcome": self.worst.report.outcome.to_string(),
+            "relative_residual": self.worst.report.relative_residual,
+            "solution_norm": self.worst.solution_norm,
             "setup_seconds": self.setup_seconds,
             "solve_seconds": self.solve_seconds,
             "warnings": *job.warnings.borrow(),
@@ -402,8 +386,8 @@ impl Solved<'_> {
     /// The report as labelled lines, to which a command may add.
     pub fn as_lines(&self, job: &Job) -> Vec<(&'static str, String)> {
         let context = &job.context;
-        let Report { iterations, relative_residual, .. } = self.report;
-        let verdict = if self.report.converged() { "converged in" } else { "not converged after" };
+        let Report { iterations, relative_residual, .. } = self.worst.report;
+        let verdict = if self.worst.report.converged() { "converged in" } else { "not converged after" };
         let Self { system: System { rows, nonzeros, .. }, solve_seconds, setup_seconds, .. } = *self;
         let stored = if nonzeros == 0 { "no stored entries".into() } else { format!("{nonzeros} nonzeros") };
         let mut lines = vec![
@@ -412,7 +396,7 @@ impl Solved<'_> {
             ("solver", format!("{}, preconditioner {}", name(self.args.solver), name(self.args.precond))),
             ("result", format!("{verdict} {iterations} iteration{}", if iterations == 1 { "" } else { "s" })),
             ("residual", format!("|b - A x| / |b| = {relative_residual:.2e}")),
-            ("solution", format!("|x| = {:.9e}", self.solution_norm)),
+            ("solution", format!("|x| = {:.9e}", self.worst.solution_norm)),
             ("time", format!("{solve_seconds:.4} s to solve, {setup_seconds:.4} s for the preconditioner")),
         ];
         lines.splice(6..6, self.columns_as_lines());

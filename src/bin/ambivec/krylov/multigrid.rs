@@ -7,6 +7,8 @@ use ambivec::{
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
+use crate::number::Double;
+
 #[derive(Clone, clap::Args)]
 #[group(id = "multigrid")]
 #[command(next_help_heading = "Options of --precond amg")]
@@ -60,7 +62,11 @@ impl Args {
             || self.amg_precision.is_some()
     }
 
-    pub fn builder<'a>(&self, unknowns: &'a Unknowns, precision: Precision) -> Result<MultigridBuilder<'a, f64>> {
+    pub fn builder<'a, T: Double>(
+        &self,
+        unknowns: &'a Unknowns,
+        precision: Precision,
+    ) -> Result<MultigridBuilder<'a, T>> {
         let block_size = unknowns.block_size.unwrap_or(1);
         let mut builder = Multigrid::builder().block_size(block_size).precision(match self.amg_precision {
             None => precision,
@@ -94,7 +100,7 @@ pub struct Description {
 }
 
 impl Description {
-    pub fn of(multigrid: &Multigrid<f64>) -> Self {
+    pub fn of<T: Double>(multigrid: &Multigrid<T>) -> Self {
         let levels: Vec<_> =
             multigrid.levels().map(|(rows, nonzeros)| json!({ "rows": rows, "nonzeros": nonzeros })).collect();
         Self { table: multigrid.to_string(), json: json!({ "levels": levels, "bytes": multigrid.bytes() }) }

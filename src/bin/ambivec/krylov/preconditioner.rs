@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use ambivec::{
     CsrMatrix, DeviceCsr, DeviceMatrix, Error, ErrorKind, Result, SparseMatrix,
-    solver::{
-        BlockForm, BlockPreconditioner, Chebyshev, Diagnosis, Direct, Fields, Ilu, Jacobi, Operator, Precision, from_fn,
-    },
+    solver::{BlockForm, Chebyshev, Diagnosis, Direct, Fields, Ilu, Jacobi, Operator, Precision, from_fn},
 };
 
 use super::{Args, PrecondFlag, SolverFlag, System, Unknowns, multigrid::Description};
-use crate::job::Job;
+use crate::{
+    job::Job,
+    number::{Double, real_parts},
+};
 
 /// The matrix that a preconditioner is built from.
-pub enum Source {
+pub enum Source<T> {
     /// The system's own matrix.
-    Device(Arc<SparseMatrix<f64>>),
+    Device(Arc<SparseMatrix<T>>),
     #[cfg(feature = "mpi")]
-    Distributed(Arc<ambivec::dist::DistMatrix<f64>>),
+    Distributed(Arc<ambivec::dist::DistMatrix<T>>),
     /// An approximation of a matrix-free operator.
-    Host(CsrMatrix<f64>),
+    Host(CsrMatrix<T>),
 }
 
 /// Evaluates `$body` for the source's matrix on the device, whichever its type.
@@ -43,20 +44,19 @@ macro_rules! with_matrix {
     };
 }
 
-impl Source {
-    pub(super) fn diagnosis(&self, system: &System<'_>) -> Result<Diagnosis> {
+impl<T: Double> Source<T> {
+    pub(super) fn diagnosis(&self, system: &System<'_, T>) -> Result<Diagnosis> {
         with_matrix!(self, system, matrix => Diagnosis::of(matrix))
     }
 }
 
-#[derive(Default)]
-pub struct Preconditioner<'a> {
-    pub inverse: Option<Box<dyn Operator<f64> + 'a>>,
+pub struct Preconditioner<'a, T: Double> {
+    pub inverse: Option<Box<dyn Operator<T> + 'a>>,
     pub hierarchy: Option<Description>,
 }
 
-impl<'a> Preconditioner<'a> {
-    fn of(inverse: impl Operator<f64> + 'a) -> Self {
+impl<'a, T: Double> Preconditioner<'a, T> {
+    fn of(inverse: impl Operator<T> + 'a) -> Self {
         Self { inverse: Some(Box::new(inverse)), hierarchy: None }
     }
 }
@@ -84,16 +84,16 @@ impl Args {
     }
 
     /// A direct solver's factors may take `direct_bytes`.
-    pub(super) fn preconditioner<'a>(
+    pub(super) fn preconditioner<'a, T: Double>(
         &self,
-        system: &'a System<'_>,
-        source: Option<&Source>,
+        system: &'a System<'_, T>,
+        source: Option<&Source<T>>,
         direct_bytes: usize,
-    ) -> Result<Preconditioner<'a>> {
+    ) -> Result<Preconditioner<'a, T>> {
         let System { a, diagonal, .. } = system;
         let is_minres = self.solver == SolverFlag::Minres;
         let built = match self.precond {
-            PrecondFlag::None => return Ok(Preconditioner::default()),
+            PrecondFlag::None => return Ok(Preconditioner { inverse: None, hierarchy: None }),
             PrecondFlag::Jacobi if is_minres => return Ok(Preconditioner::of(Jacobi::absolute(diagonal)?)),
             PrecondFlag::Jacobi => Preconditioner::of(Jacobi::new(diagonal)?),
             PrecondFlag::Chebyshev => Preconditioner::of(Chebyshev::new(a, Jacobi::new(diagonal)?)?),
@@ -103,24 +103,27 @@ impl Args {
             }
         };
         // MINRES needs a positive definite preconditioner, even for a negative definite matrix.
-        if !is_minres || self.precond == PrecondFlag::Schur || diagonal.max()?.get()? >= 0.0 {
+        if !is_minres
+            || self.precond == PrecondFlag::Schur
+            || real_parts(diagonal, diagonal.expr())?.max()?.get()? >= 0.0
+        {
             return Ok(built);
         }
-        let negated = |inverse: Box<dyn Operator<f64> + 'a>| -> Box<dyn Operator<f64> + 'a> {
+        let negated = |inverse: Box<dyn Operator<T> + 'a>| -> Box<dyn Operator<T> + 'a> {
             Box::new(from_fn(move |queue, x, mut y| {
                 inverse.apply(queue, x, y.view_mut())?;
-                y.scale(-1.0)
+                y.scale(T::from(-1.0))
             }))
         };
         Ok(Preconditioner { inverse: built.inverse.map(negated), ..built })
     }
 
-    fn built_from<'a>(
+    fn built_from<'a, T: Double>(
         &self,
-        matrix: &impl DeviceMatrix<f64>,
-        system: &System<'_>,
+        matrix: &impl DeviceMatrix<T>,
+        system: &System<'_, T>,
         direct_bytes: usize,
-    ) -> Result<Preconditioner<'a>> {
+    ) -> Result<Preconditioner<'a, T>> {
         let precision = if self.solver == SolverFlag::Minres { Precision::Double } else { Precision::Single };
         Ok(match self.precond {
             PrecondFlag::Ilu => Preconditioner::of(Ilu::new(matrix, self.fill.map_or(1, usize::from))?),
@@ -129,12 +132,7 @@ impl Args {
                 let form = if self.solver.needs_symmetry() { BlockForm::Diagonal } else { BlockForm::Upper };
                 let scalar = Unknowns::default();
                 let multigrid = self.multigrid.builder(&scalar, precision)?;
-                Preconditioner::of(BlockPreconditioner::saddle_point(
-                    form,
-                    matrix,
-                    &fields(matrix, system)?,
-                    multigrid,
-                )?)
+                Preconditioner::of(T::saddle_point(form, matrix, || fields(matrix, system), multigrid)?)
             }
             _ => {
                 let multigrid = self.multigrid.builder(&system.unknowns, precision)?.build(matrix)?;
@@ -145,7 +143,7 @@ impl Args {
 }
 
 /// Those of `--split`, or else those that the diagonal shows.
-fn fields(matrix: &impl DeviceMatrix<f64>, system: &System<'_>) -> Result<Fields> {
+fn fields<T: Double>(matrix: &impl DeviceMatrix<T>, system: &System<'_, T>) -> Result<Fields> {
     let Some(in_first) = &system.unknowns.in_first_field else {
         let text = "--precond schur needs --split N, as the signs of the diagonal show no two fields";
         return Diagnosis::of(matrix)?.fields.ok_or_else(|| Error::new(ErrorKind::InvalidInput, text));

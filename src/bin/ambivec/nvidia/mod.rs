@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-use ambivec::{Context, Element, Error, ErrorKind, Queue, Result, Vector};
+use ambivec::{Context, Error, ErrorKind, Number, Queue, Result, Vector};
 use cudarc::driver::{CudaContext, DriverError, result, sys};
 use libloading::Library;
 pub use solvers::{LibrarySolver, Variant};
@@ -61,6 +61,20 @@ pub fn ordinal(context: &Context, who_needs: &str) -> Result<usize> {
     ordinal.ok_or_else(|| Error::new(ErrorKind::Unavailable, format!("{who_needs} a cuda device")))
 }
 
+/// cuBLAS's name for a routine on numbers of `T`. For real ones, "dotc" and "dotu" are both its "dot".
+fn blas_name<T: Number>(routine: &str) -> String {
+    let [real, complex] = if size_of::<T::Part>() == 4 { ['S', 'C'] } else { ['D', 'Z'] };
+    let letter = if T::IS_COMPLEX { complex } else { real };
+    let lower = letter.to_ascii_lowercase();
+    match (routine, T::IS_COMPLEX) {
+        ("dgmm" | "geam", _) => format!("cublas{letter}{routine}"),
+        ("amax", _) => format!("cublasI{lower}amax_v2"),
+        ("dotc" | "dotu", false) => format!("cublas{letter}dot_v2"),
+        ("asum" | "nrm2", true) => format!("cublas{real}{lower}{routine}_v2"),
+        _ => format!("cublas{letter}{routine}_v2"),
+    }
+}
+
 /// Device memory from the driver.
 struct Array(sys::CUdeviceptr);
 
@@ -94,6 +108,7 @@ pub enum Routine {
     Scale,
     Axpy,
     Dot,
+    DotUnconjugated,
     DotToHost,
     Norm,
     Norm1,
@@ -132,7 +147,7 @@ impl Libraries {
         function!(cusparse, "cusparseCreate", handle: *mut Handle)(&mut sparse)?;
         function!(cusparse, "cusparseSetStream", handle: Handle, stream: Handle)(sparse, stream)?;
         let queue = context.queue().clone();
-        let result = Array::holding(&[0.0])?;
+        let result = Array::holding(&[0.0; 2])?;
         Ok(Self { queue, cublas, cusparse, blas, sparse, result, _workspace: workspace, _current: current })
     }
 
@@ -150,7 +165,7 @@ impl Libraries {
     }
 
     /// Queues the routine once for each coefficient.
-    pub fn repeat<T: Element>(
+    pub fn repeat<T: Number>(
         &self,
         routine: Routine,
         mut coefficients: impl Iterator<Item = T>,
@@ -161,19 +176,20 @@ impl Libraries {
         let n = c_int::try_from(x.len()).map_err(|_| failure("the length is past 2^31"))?;
         let h = self.blas;
         let library = &self.cublas;
-        let letter = if size_of::<T>() == 4 { 'S' } else { 'D' };
-        let name = |routine: &str| format!("cublas{letter}{routine}_v2");
+        let name = blas_name::<T>;
         let copy = function!(library, name("copy"), h: Handle, n: c_int, x: *const T, dx: c_int, y: *mut T, dy: c_int);
         let scale = function!(library, name("scal"), h: Handle, n: c_int, a: *const T, x: *mut T, dx: c_int);
         let axpy = function!(library, name("axpy"), h: Handle, n: c_int, a: *const T, x: *const T, dx: c_int, y: *mut T, dy: c_int);
-        let dot = function!(library, name("dot"), h: Handle, n: c_int, x: *const T, dx: c_int, y: *const T, dy: c_int, to: *mut T);
-        let norm = match routine {
-            Routine::NormMax => format!("cublasI{}amax_v2", letter.to_ascii_lowercase()),
-            Routine::Norm1 => name("asum"),
-            _ => name("nrm2"),
-        };
+        let dot = name(if routine == Routine::DotUnconjugated { "dotu" } else { "dotc" });
+        let dot =
+            function!(library, dot, h: Handle, n: c_int, x: *const T, dx: c_int, y: *const T, dy: c_int, to: *mut T);
+        let norm = name(match routine {
+            Routine::NormMax => "amax",
+            Routine::Norm1 => "asum",
+            _ => "nrm2",
+        });
         let norm = function!(library, norm, h: Handle, n: c_int, x: *const T, dx: c_int, to: *mut T);
-        self.scalars_on_device(matches!(routine, Routine::Dot | Routine::Norm | Routine::Norm1 | Routine::NormMax))?;
+        self.scalars_on_device(!matches!(routine, Routine::Scale | Routine::Axpy | Routine::DotToHost))?;
         let result = self.result.at(0);
         let bytes = x.len() * size_of::<T>();
         let mut all = |x: *const T, y: *mut T, z: *mut T| {
@@ -185,7 +201,7 @@ impl Libraries {
                 }
                 Routine::Scale => scale(h, n, &a, y, 1),
                 Routine::Axpy => axpy(h, n, &a, x, 1, y, 1),
-                Routine::Dot => dot(h, n, x, 1, y, 1, result),
+                Routine::Dot | Routine::DotUnconjugated => dot(h, n, x, 1, y, 1, result),
                 Routine::DotToHost => dot(h, n, x, 1, y, 1, &mut a),
                 Routine::Norm | Routine::Norm1 | Routine::NormMax => norm(h, n, x, 1, result),
             })

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use ambivec::{CsrMatrix, Error, ErrorKind, Result};
+use ambivec::{CsrMatrix, Error, ErrorKind, Number, Result};
 use metis::Idx;
 
 use crate::progress::Progress;
@@ -55,7 +55,7 @@ fn cut(starts: &[Idx], neighbours: &[Idx], weights: Option<&[Idx]>, ranks: usize
 }
 
 /// Shares out the nodes of a square matrix, which are groups of `block` rows. None if they are too few to be worth it.
-pub fn of_matrix(matrix: &CsrMatrix<f64>, block: usize, ranks: usize) -> Result<Option<Parts>> {
+pub fn of_matrix(matrix: &CsrMatrix<impl Number>, block: usize, ranks: usize) -> Result<Option<Parts>> {
     let nodes = matrix.rows() / block;
     if nodes < FEWEST_VERTICES * ranks {
         return Ok(None);
@@ -67,7 +67,7 @@ pub fn of_matrix(matrix: &CsrMatrix<f64>, block: usize, ranks: usize) -> Result<
 }
 
 /// Where each node's neighbours start, and those. An entry in either triangle makes two nodes neighbours.
-fn node_graph(matrix: &CsrMatrix<f64>, block: usize) -> Result<(Vec<Idx>, Vec<Idx>)> {
+fn node_graph(matrix: &CsrMatrix<impl Number>, block: usize) -> Result<(Vec<Idx>, Vec<Idx>)> {
     let nodes = index(matrix.rows() / block)? as usize;
     let mut starts = vec![0];
     let mut named: Vec<Idx> = Vec::new();
@@ -98,7 +98,7 @@ fn node_graph(matrix: &CsrMatrix<f64>, block: usize) -> Result<(Vec<Idx>, Vec<Id
 }
 
 /// The work of each node in an iteration, scaled so that METIS can add it up.
-fn node_weights(matrix: &CsrMatrix<f64>, block: usize) -> Vec<Idx> {
+fn node_weights(matrix: &CsrMatrix<impl Number>, block: usize) -> Vec<Idx> {
     let of_node = |first: usize| (first..first + block).map(|row| matrix.row(row).len() + ROW_WEIGHT).sum();
     let work: Vec<usize> = (0..matrix.rows()).step_by(block).map(of_node).collect();
     let most = HEAVIEST * *work.clone().select_nth_unstable(work.len() / 2).1;

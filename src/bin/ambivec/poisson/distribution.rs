@@ -89,7 +89,7 @@ impl Distribution {
     }
 
     /// What multigrid is built from, given rows as for [`Self::system`] that are not the operator's own.
-    pub fn source(&self, rows: CsrMatrix<f64>) -> Result<Source> {
+    pub fn source(&self, rows: CsrMatrix<f64>) -> Result<Source<f64>> {
         #[cfg(feature = "mpi")]
         if let Some(map) = &self.map {
             return Ok(Source::Distributed(DistMatrix::new(&with_global_columns(map, rows)?)?.into()));

@@ -285,6 +285,7 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
             contrast: totals.contrast,
             source: args.solver.needs_matrix().then(refined).transpose()?,
             unknowns: krylov::Unknowns::default(),
+            splits_rhs: false,
         }
     } else {
         System { contrast: totals.contrast, ..distribution.system(assemble()?)? }
@@ -293,7 +294,7 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
 
     let mut solved = args.solver.solve(job, system, std::slice::from_ref(&b))?;
     solved.add(&distribution.vector(&problem.given())?)?;
-    let u = [solved.x.to_vec()?, distribution.ghosts_while(solved.x.view(), || Ok(()))?.to_vec()?].concat();
+    let u = [solved.worst.x.to_vec()?, distribution.ghosts_while(solved.worst.x.view(), || Ok(()))?.to_vec()?].concat();
     let l2_error = || distribution.sum(&context.install(|| problem.squared_errors(&u))?).map(f64::sqrt);
     let error = problem.source.is_none().then(l2_error).transpose()?;
     if let Some(path) = solved.path_to_write(job, args.out.as_deref()) {

@@ -13,7 +13,7 @@ impl FileOrder {
         self.0.get(row).copied().unwrap_or(row)
     }
 
-    pub fn restore<'a>(&self, entries: &'a [f64]) -> Cow<'a, [f64]> {
+    pub fn restore<'a, T: Copy>(&self, entries: &'a [T]) -> Cow<'a, [T]> {
         let mut restored = Cow::Borrowed(entries);
         self.0.iter().zip(entries).for_each(|(&row, &entry)| restored.to_mut()[row] = entry);
         restored

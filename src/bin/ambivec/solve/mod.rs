@@ -6,9 +6,12 @@ mod rhs;
 mod share;
 mod unknowns;
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
-use ambivec::{Context, CsrMatrix, Error, ErrorKind, Result};
+use ambivec::{Complex, Context, CsrMatrix, Error, ErrorKind, Result, io::holds_complex};
 use clap::Parser;
 use file_order::FileOrder;
 use rhs::RightHandSides;
@@ -19,6 +22,7 @@ use crate::{
     job::Job,
     krylov::{self, System},
     model,
+    number::Double,
     options::Options,
     output::{Exit, eprint, print, table},
     partition::{self, Quality},
@@ -57,13 +61,40 @@ pub struct Args {
 }
 
 /// This rank's rows of the system.
-struct Loaded {
-    system: System<'static>,
+struct Loaded<T: Double> {
+    system: System<'static, T>,
     /// If one is given.
-    rhs: Option<RightHandSides>,
+    rhs: Option<RightHandSides<T>>,
     /// On several ranks.
     quality: Option<Quality>,
     order: FileOrder,
+}
+
+/// The matrix's file on rank 0, of which only the banner has been seen.
+struct Input<'a> {
+    path: &'a Path,
+    is_complex: bool,
+    source: Box<dyn Read>,
+    progress: Progress,
+}
+
+impl<'a> Input<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let progress = Progress::start("reading the matrix");
+        let (is_complex, source) = holds_complex(progress.open(path).map_err(|error| error.during(path.display()))?);
+        Ok(Self { path, is_complex, source: Box::new(source), progress })
+    }
+
+    fn read_square<T: Double>(self, context: &Context) -> Result<CsrMatrix<T>> {
+        let Self { path, source, progress: _progress, .. } = self;
+        let matrix = context.read_matrix(source).map_err(|error| error.during(path.display()))?;
+        match (matrix.rows(), matrix.columns()) {
+            (rows, columns) if rows == columns => Ok(matrix),
+            (rows, columns) => {
+                Err(invalid(path, format_args!("the matrix is {rows} by {columns}, and must be square")))
+            }
+        }
+    }
 }
 
 fn invalid(path: &Path, why: impl std::fmt::Display) -> Error {
@@ -89,23 +120,22 @@ impl Args {
         self.built_in.size.unwrap_or(DEFAULT_SIZE)
     }
 
-    fn whole_matrix(&self, context: &Context) -> Result<CsrMatrix<f64>> {
-        let Some(path) = &self.matrix else {
+    fn whole_matrix<T: Double>(&self, context: &Context, file: Option<Input<'_>>) -> Result<CsrMatrix<T>> {
+        let Some(file) = file else {
             let _progress = Progress::start("assembling");
-            return model::diffusion(self.size());
+            return model::diffusion_as(self.size());
         };
-        read_square(context, path)
+        file.read_square(context)
     }
 
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
-    fn load(&self, job: &Job) -> Result<Loaded> {
-        let method = self.partition.method(job, self.matrix.is_some())?;
+    fn load<T: Double>(&self, job: &Job, method: partition::Method, file: Option<Input<'_>>) -> Result<Loaded<T>> {
         #[cfg(feature = "mpi")]
         if let Some(ranks) = job.ranks() {
-            return share::load(job, ranks, self, method);
+            return share::load(job, ranks, self, method, file);
         }
         let context = &job.context;
-        let host = self.whole_matrix(context)?;
+        let host = self.whole_matrix::<T>(context, file)?;
         let of_row = |i: usize| host.row(i).map(move |(j, value)| (i as u64, j as u64, value));
         warn_if_triangular(job, || (0..host.rows()).flat_map(of_row))?;
         let rhs = self.rhs.as_deref().map(|path| RightHandSides::read(context, path, host.rows())).transpose()?;
@@ -118,12 +148,24 @@ impl Args {
 }
 
 pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
+    let method = args.partition.method(job, args.matrix.is_some())?;
+    let file = job.on_root(|| args.matrix.as_deref().map(Input::open).transpose())?.flatten();
+    if job.on_any_rank(file.as_ref().is_some_and(|file| file.is_complex))? {
+        solve(job, args, options, args.load::<Complex<f64>>(job, method, file)?)
+    } else {
+        solve(job, args, options, args.load::<f64>(job, method, file)?)
+    }
+}
+
+fn solve<T: Double>(job: &Job, args: &Args, options: &Options, loaded: Loaded<T>) -> Result<Exit> {
     let out = args.out();
     let problem = match &args.matrix {
         Some(path) => path.display().to_string(),
         None => format!("built-in: diffusion in a box, trilinear elements, {}^3 unknowns", args.size()),
     };
-    let Loaded { system, rhs, quality, order } = args.load(job)?;
+    let Loaded { mut system, rhs, quality, order } = loaded;
+    let is_split = rhs.as_ref().is_some_and(|rhs| rhs.is_split);
+    system.splits_rhs = is_split;
     let b = match rhs {
         Some(rhs) => job.agree(rhs.on_device(&system.diagonal))?,
         None => vec![system.default_rhs(job)?],
@@ -139,7 +181,7 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
                 Ok(())
             })?;
         }
-        job.on_root(|| write_solutions(path, &columns))?;
+        job.on_root(|| write_solutions(path, &columns, is_split))?;
     }
     let report = if options.json {
         let mut report = solved.as_json(job, options);
@@ -159,9 +201,9 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
 }
 
 /// Collective. Notices half of a symmetric matrix that was saved as a general one. An entry is (row, column, value).
-fn warn_if_triangular<I: Iterator<Item = (u64, u64, f64)>>(job: &Job, entries: impl Fn() -> I) -> Result<()> {
-    let lower = job.on_any_rank(entries().any(|(row, column, value)| value != 0.0 && row > column))?;
-    let upper = job.on_any_rank(entries().any(|(row, column, value)| value != 0.0 && row < column))?;
+fn warn_if_triangular<T: Double, I: Iterator<Item = (u64, u64, T)>>(job: &Job, entries: impl Fn() -> I) -> Result<()> {
+    let lower = job.on_any_rank(entries().any(|(row, column, value)| value != T::default() && row > column))?;
+    let upper = job.on_any_rank(entries().any(|(row, column, value)| value != T::default() && row < column))?;
     if lower != upper {
         let empty = if lower { "upper" } else { "lower" };
         let text = format!(
@@ -173,20 +215,20 @@ fn warn_if_triangular<I: Iterator<Item = (u64, u64, f64)>>(job: &Job, entries: i
     Ok(())
 }
 
-/// As [`ambivec::io::write_vector`], but for one or more columns, and a signal can stop it.
-fn write_solutions(path: &Path, columns: &[Vec<f64>]) -> Result<()> {
+/// As [`ambivec::io::write_vector`], but for one or more columns, and a signal can stop it. If they are split, each two
+/// are the parts of one.
+fn write_solutions<T: Double>(path: &Path, columns: &[Vec<T>], is_split: bool) -> Result<()> {
+    let solutions = || columns.chunks(1 + usize::from(is_split));
+    let field = if T::IS_COMPLEX || is_split { "complex" } else { "real" };
     write_file(path, |sink| {
-        writeln!(sink, "%%MatrixMarket matrix array real general\n{} {}", columns[0].len(), columns.len())?;
-        columns.iter().flatten().try_for_each(|value| writeln!(sink, "{value:?}"))
+        writeln!(sink, "%%MatrixMarket matrix array {field} general\n{} {}", columns[0].len(), solutions().len())?;
+        for (parts, row) in solutions().flat_map(|parts| (0..parts[0].len()).map(move |row| (parts, row))) {
+            match (parts[0][row].f64_parts(), parts.get(1)) {
+                ([real, _], Some(imaginary)) => writeln!(sink, "{real:?} {:?}", imaginary[row])?,
+                ([real, imaginary], None) if T::IS_COMPLEX => writeln!(sink, "{real:?} {imaginary:?}")?,
+                ([real, _], None) => writeln!(sink, "{real:?}")?,
+            }
+        }
+        Ok(())
     })
-}
-
-fn read_square(context: &Context, path: &Path) -> Result<CsrMatrix<f64>> {
-    let progress = Progress::start("reading the matrix");
-    let matrix = progress.open(path).and_then(|source| context.read_matrix(source));
-    let matrix = matrix.map_err(|error| error.during(path.display()))?;
-    match (matrix.rows(), matrix.columns()) {
-        (rows, columns) if rows == columns => Ok(matrix),
-        (rows, columns) => Err(invalid(path, format_args!("the matrix is {rows} by {columns}, and must be square"))),
-    }
 }

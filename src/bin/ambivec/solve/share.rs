@@ -7,11 +7,12 @@ use ambivec::{
     dist::{DistCsr, Ranks},
 };
 
-use super::{Args, FileOrder, Loaded, RightHandSides, unknowns::Tables, warn_if_triangular};
+use super::{Args, FileOrder, Input, Loaded, RightHandSides, unknowns::Tables, warn_if_triangular};
 use crate::{
     job::Job,
     krylov::System,
     model,
+    number::Double,
     partition::{
         Method, Quality, equal_runs,
         graph::{self, Parts},
@@ -42,25 +43,31 @@ impl Numbering {
     }
 
     /// Collective. This rank's rows of rank 0's table, which has `width` entries in a row and is in the file's order.
-    fn scatter(&self, ranks: &Ranks, table: &[f64], width: usize) -> Result<Vec<f64>> {
+    fn scatter<T: Double>(&self, ranks: &Ranks, table: &[T], width: usize) -> Result<Vec<T>> {
         let of_row = |row: usize| &table[self.order.row(row) * width..][..width];
         ranks.scatter_with(|rank| Ok(self.rows_of(rank).flat_map(of_row).copied().collect()))
     }
 }
 
 /// A rank's rows, with what rank 0 has read of the unknowns.
-struct Share {
-    rows: DistCsr<f64>,
+struct Share<T> {
+    rows: DistCsr<T>,
     method: Method,
     numbering: Numbering,
     tables: Tables,
 }
 
 /// Collective. Only rank 0 opens files.
-pub fn load(job: &Job, ranks: &Ranks, args: &Args, method: Method) -> Result<Loaded> {
+pub fn load<T: Double>(
+    job: &Job,
+    ranks: &Ranks,
+    args: &Args,
+    method: Method,
+    file: Option<Input<'_>>,
+) -> Result<Loaded<T>> {
     let Share { rows, method, numbering, tables } = match (method, &args.matrix) {
-        (Method::Graph, _) => by_graph(job, ranks, args)?,
-        (Method::InOrder, Some(path)) => streamed(job, ranks, args, path)?,
+        (Method::Graph, _) => by_graph(job, ranks, args, file)?,
+        (Method::InOrder, Some(path)) => streamed(job, ranks, args, path, file)?,
         (Method::InOrder, None) => built_in(job, ranks, args)?,
     };
     let own = rows.owned_range();
@@ -74,7 +81,8 @@ pub fn load(job: &Job, ranks: &Ranks, args: &Args, method: Method) -> Result<Loa
     let read = |path| -> Result<_> {
         let whole = job.on_root(|| RightHandSides::read(&job.context, path, system.rows))?.unwrap_or_default();
         let count = job.sum(whole.count)?;
-        Ok(RightHandSides { count, entries: numbering.scatter(ranks, &whole.entries, count)? })
+        let is_split = job.on_any_rank(whole.is_split)?;
+        Ok(RightHandSides { count, is_split, entries: numbering.scatter(ranks, &whole.entries, count)? })
     };
     let rhs = args.rhs.as_deref().map(read).transpose()?;
     let tables = tables.share(|table, width| numbering.scatter(ranks, table, width))?;
@@ -83,8 +91,8 @@ pub fn load(job: &Job, ranks: &Ranks, args: &Args, method: Method) -> Result<Loa
 }
 
 /// Rank 0 reads the whole matrix, cuts its graph, and sends the rows out.
-fn by_graph(job: &Job, ranks: &Ranks, args: &Args) -> Result<Share> {
-    let whole = job.on_root(|| args.whole_matrix(&job.context))?;
+fn by_graph<T: Double>(job: &Job, ranks: &Ranks, args: &Args, file: Option<Input<'_>>) -> Result<Share<T>> {
+    let whole = job.on_root(|| args.whole_matrix(&job.context, file))?;
     let whole = whole.map_or_else(|| CsrMatrix::from_triplets(0, 0, []), Ok)?;
     let of_row = |i: usize| whole.row(i).map(move |(j, value)| (i as u64, j as u64, value));
     warn_if_triangular(job, || (0..whole.rows()).flat_map(of_row))?;
@@ -113,10 +121,15 @@ fn by_graph(job: &Job, ranks: &Ranks, args: &Args) -> Result<Share> {
 }
 
 /// Rank 0 passes the entries on as it reads them, so that no rank holds the whole matrix.
-fn streamed(job: &Job, ranks: &Ranks, args: &Args, path: &Path) -> Result<Share> {
-    let progress = Progress::start("reading the matrix");
-    let source = job.on_root(|| progress.open(path));
-    let read = source.and_then(|source| DistCsr::read(ranks, source)).map_err(|error| error.during(path.display()))?;
+fn streamed<T: Double>(
+    job: &Job,
+    ranks: &Ranks,
+    args: &Args,
+    path: &Path,
+    file: Option<Input<'_>>,
+) -> Result<Share<T>> {
+    let (source, progress) = file.map(|file| (file.source, file.progress)).unzip();
+    let read = DistCsr::read(ranks, source).map_err(|error| error.during(path.display()))?;
     drop(progress);
     warn_if_triangular(job, || entries(&read))?;
     let total = job.sum(read.owned_range().count())?;
@@ -132,16 +145,17 @@ fn streamed(job: &Job, ranks: &Ranks, args: &Args, path: &Path) -> Result<Share>
 }
 
 /// Each rank assembles its own rows.
-fn built_in(job: &Job, ranks: &Ranks, args: &Args) -> Result<Share> {
+fn built_in<T: Double>(job: &Job, ranks: &Ranks, args: &Args) -> Result<Share<T>> {
     let total = model::unknowns(args.size())?;
     let tables = args.unknowns.read_on_root(job, ranks, total)?;
     let numbering = Numbering::in_order(ranks, total, tables.block());
     let own = numbering.rows_of(ranks.rank());
     let entries = ranks.agree(model::entries(args.size(), own.clone()))?;
-    let rows = DistCsr::from_triplets(ranks, own.len(), entries.map(|(i, j, value)| (i as u64, j as u64, value)))?;
+    let rows =
+        DistCsr::from_triplets(ranks, own.len(), entries.map(|(i, j, value)| (i as u64, j as u64, T::from(value))))?;
     Ok(Share { rows, method: Method::InOrder, numbering, tables })
 }
 
-fn entries(rows: &DistCsr<f64>) -> impl Iterator<Item = (u64, u64, f64)> {
+fn entries<T: Double>(rows: &DistCsr<T>) -> impl Iterator<Item = (u64, u64, T)> {
     rows.owned_range().enumerate().flat_map(|(local, i)| rows.row(local).map(move |(j, value)| (i, j, value)))
 }

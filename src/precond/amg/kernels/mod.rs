@@ -14,6 +14,7 @@
 )]
 
 mod aggregate;
+mod counterpart;
 mod dense;
 mod modes;
 pub(super) mod smoother;

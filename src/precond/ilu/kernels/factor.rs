@@ -1,7 +1,8 @@
 //! Gaussian elimination that drops whatever lies outside the pattern `lu`. Each row has its pivot at `pivots`.
 
 use crate::{
-    Element,
+    Number,
+    element::Wide,
     host::Threads,
     primitives::{Group, InOut, NONE, Out, Rows, Update, span},
 };
@@ -18,9 +19,9 @@ const NEW_PIVOT: f64 = 1e-2;
 const SETTLED: f64 = 1e-3;
 
 #[inline(always)]
-pub fn usable_pivot(pivot: f64, size: f64) -> f64 {
-    let replacement = if pivot < 0.0 { -NEW_PIVOT * size } else { NEW_PIVOT * size };
-    if pivot.abs() < TINY_PIVOT * size { replacement } else { pivot }
+pub fn usable_pivot<W: Wide>(pivot: W, size: f64) -> W {
+    let replacement = if pivot.re() < 0.0 { -NEW_PIVOT * size } else { NEW_PIVOT * size };
+    if pivot.abs() < TINY_PIVOT * size { W::of_real(replacement) } else { pivot }
 }
 
 #[inline(always)]
@@ -31,12 +32,12 @@ pub(super) fn find_pivots(group: impl Group, lu: Rows<'_>, pivots: Out<'_, u32>)
 
 /// Puts the entries of `a` into the pattern, but for those in column `NONE`, and checks each row.
 #[inline(always)]
-pub(super) fn place_entries<S: Element>(
+pub(super) fn place_entries<S: Number<Wide = W>, W: Wide>(
     group: impl Group,
     a: Rows<'_>,
     entries: &[S],
     lu: Rows<'_>,
-    values: InOut<'_, f64>,
+    values: InOut<'_, W>,
     sizes: Out<'_, f64>,
     faults: InOut<'_, u32>,
 ) {
@@ -59,13 +60,13 @@ pub(super) fn place_entries<S: Element>(
 }
 
 /// Row by row, in place. `places` has a number for each column.
-pub(super) fn eliminate(
+pub(super) fn eliminate<W: Wide>(
     _: &Threads,
     lu: Rows<'_>,
     pivots: &[u32],
     sizes: &[f64],
     places: &mut [u32],
-    values: Update<'_, f64>,
+    values: Update<'_, W>,
 ) {
     places.fill(NONE);
     for (i, &pivot) in pivots.iter().enumerate() {
@@ -75,12 +76,12 @@ pub(super) fn eliminate(
         (0..).zip(columns).for_each(|(place, &j)| places[j as usize] = place);
         for (place, &k) in columns[..pivot as usize - row.start].iter().enumerate() {
             let (at, end) = (pivots[k as usize] as usize, lu.row(k as usize).end);
-            let factor = own[place] / usable_pivot(above[at], sizes[k as usize]);
+            let factor = own[place].over(usable_pivot(above[at], sizes[k as usize]));
             own[place] = factor;
             for (&j, entry) in lu.columns[at + 1..end].iter().zip(&above[at + 1..end]) {
                 // Whether an entry is dropped cannot be predicted, so a dropped one goes here.
-                let mut dropped = 0.0;
-                *own.get_mut(places[j as usize] as usize).unwrap_or(&mut dropped) -= factor * entry;
+                let mut dropped = W::default();
+                *own.get_mut(places[j as usize] as usize).unwrap_or(&mut dropped) -= factor * *entry;
             }
         }
         columns.iter().for_each(|&j| places[j as usize] = NONE);
@@ -89,14 +90,14 @@ pub(super) fn eliminate(
 
 /// The same for one row of `given`, with the rows above as `old` has them.
 #[inline(always)]
-pub(super) fn eliminate_at_once(
+pub(super) fn eliminate_at_once<W: Wide>(
     group: impl Group,
     lu: Rows<'_>,
     pivots: &[u32],
     sizes: &[f64],
-    given: &[f64],
-    old: &[f64],
-    values: Out<'_, f64>,
+    given: &[W],
+    old: &[W],
+    values: Out<'_, W>,
     changed: InOut<'_, u32>,
 ) {
     let i = group.item();
@@ -108,7 +109,7 @@ pub(super) fn eliminate_at_once(
     for e in row.start..pivots[i] as usize {
         let k = lu.column(e);
         let at = pivots[k] as usize;
-        let factor = values.get(e) / usable_pivot(old[at], sizes[k]);
+        let factor = values.get(e).over(usable_pivot(old[at], sizes[k]));
         for m in group.each(span(at + 1, lu.row(k).end)) {
             let place = lu.find(span(e + 1, row.end), lu.column(m));
             if place < row.end {
@@ -129,7 +130,7 @@ pub(super) fn eliminate_at_once(
 }
 
 #[inline(always)]
-pub(super) fn check_factors(group: impl Group, lu: Rows<'_>, values: &[f64], faults: InOut<'_, u32>) {
+pub(super) fn check_factors<W: Wide>(group: impl Group, lu: Rows<'_>, values: &[W], faults: InOut<'_, u32>) {
     let i = group.item();
     if !group.sum(lu.row(i), |e| values[e].abs()).is_finite() {
         faults.raise(OVERFLOW, !(i as u32));

@@ -2,6 +2,7 @@
 
 use super::factor::usable_pivot;
 use crate::{
+    element::Wide,
     host::Threads,
     primitives::{Group, InOut, Out, Rows},
 };
@@ -49,17 +50,17 @@ pub(super) fn list_triangles(
 
 /// Turns both factors into `L`, `D⁻¹` and `D⁻¹ U`, and counts the pivots that are replaced.
 #[inline(always)]
-pub(super) fn split_factors(
+pub(super) fn split_factors<W: Wide>(
     group: impl Group,
     lu: Rows<'_>,
     pivots: &[u32],
     sizes: &[f64],
-    values: &[f64],
+    values: &[W],
     lower_starts: &[u32],
     upper_starts: &[u32],
-    lower: Out<'_, f64>,
-    upper: Out<'_, f64>,
-    inverses: Out<'_, f64>,
+    lower: Out<'_, W>,
+    upper: Out<'_, W>,
+    inverses: Out<'_, W>,
     repaired: InOut<'_, u32>,
 ) {
     let i = group.item();
@@ -70,9 +71,9 @@ pub(super) fn split_factors(
         if e < at {
             lower.set(lower_starts[i] as usize + e - row.start, values[e]);
         } else if e > at {
-            upper.set(upper_starts[i] as usize + e - at - 1, values[e] / pivot);
+            upper.set(upper_starts[i] as usize + e - at - 1, values[e].over(pivot));
         } else {
-            inverses.set(i, 1.0 / pivot);
+            inverses.set(i, W::of_real(1.0).over(pivot));
             if pivot != values[at] {
                 repaired.fetch_add(0, 1);
             }
@@ -81,31 +82,34 @@ pub(super) fn split_factors(
 }
 
 #[inline(always)]
-pub(super) fn random_signs(group: impl Group, signs: Out<'_, f64>) {
+pub(super) fn random_signs<W: Wide>(group: impl Group, signs: Out<'_, W>) {
     let bits = (group.item() as u32).wrapping_mul(0x9e37_79b9);
-    signs.set(group.item(), if (bits ^ (bits >> 15)).wrapping_mul(0x297a_2d39) >> 31 == 0 { 1.0 } else { -1.0 });
+    signs.set(
+        group.item(),
+        W::of_real(if (bits ^ (bits >> 15)).wrapping_mul(0x297a_2d39) >> 31 == 0 { 1.0 } else { -1.0 }),
+    );
 }
 
 /// Solves `L D U x = b` exactly, on one thread.
-pub(super) fn substitute(
+pub(super) fn substitute<W: Wide>(
     _: &Threads,
     lower: Rows<'_>,
-    lower_values: &[f64],
+    lower_values: &[W],
     upper: Rows<'_>,
-    upper_values: &[f64],
-    inverses: &[f64],
-    b: &[f64],
-    x: &mut [f64],
+    upper_values: &[W],
+    inverses: &[W],
+    b: &[W],
+    x: &mut [W],
 ) {
     // Each sum ends with the nearest unknown, which is the last to be known.
     for (i, b) in b.iter().enumerate() {
         let row = lower.row(i);
         let entries = lower.columns[row.start..row.end].iter().zip(&lower_values[row.start..row.end]);
-        x[i] = entries.fold(*b, |rest, (&j, entry)| rest - entry * x[j as usize]);
+        x[i] = entries.fold(*b, |rest, (&j, entry)| rest - *entry * x[j as usize]);
     }
     for (i, inverse) in inverses.iter().enumerate().rev() {
         let row = upper.row(i);
         let entries = upper.columns[row.start..row.end].iter().zip(&upper_values[row.start..row.end]);
-        x[i] = entries.rfold(x[i] * inverse, |rest, (&j, entry)| rest - entry * x[j as usize]);
+        x[i] = entries.rfold(x[i] * *inverse, |rest, (&j, entry)| rest - *entry * x[j as usize]);
     }
 }
