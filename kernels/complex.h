@@ -67,9 +67,7 @@ template <class R> struct alignas(2 * sizeof(R)) AvComplex {
         return Z((R)(size * cos(angle)), angle == 0 ? (R)0 : (R)(size * sin(angle)));
     }
     friend AV_INLINE Z av_log(Z z) { return Z((R)log(av_modulus(z.re, z.im)), (R)atan2((double)z.im, (double)z.re)); }
-    friend AV_INLINE Z av_pow(Z a, Z b) {
-        return b == Z(0) ? Z(1) : a == Z(0) && b.re > 0 ? Z(0) : Z(av_exp(Wide(b) * av_log(Wide(a))));
-    }
+    
 
 #ifdef __CUDACC_RTC__
     // Both parts come in one load.
@@ -87,3 +85,8 @@ template <class R> struct alignas(2 * sizeof(R)) AvComplex {
     }
 #endif
 };
+
+// Inside the class, the functions of the wider type are not yet declared.
+template <class Z> AV_INLINE Z av_pow(Z a, Z b) {
+    return b == Z(0) ? Z(1) : a == Z(0) && b.re > 0 ? Z(0) : Z(av_exp(av_widen(b) * av_log(av_widen(a))));
+}

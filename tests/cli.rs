@@ -332,3 +332,29 @@ fn pipes_work_at_both_ends() {
         Run::of(scratch.command(line).stdout(closed()).stderr(closed())).ends(0, "");
     }
 }
+
+#[test]
+fn complex_files_mix_with_real_ones() {
+    let scratch = Scratch::new()
+        .with("real", DIAGONAL)
+        .with("hermitian", "coordinate complex hermitian|2 2 3|1 1 2 0|2 1 0 1|2 2 1 0")
+        .with("symmetric", "array complex symmetric|2 2|1 1|1 0|0 -1")
+        .with("ones", "array integer general|2 1|1|1")
+        .with("load", "array complex general|2 1|2 2|0 4");
+    for device in devices() {
+        for (files, solvers, expected) in [
+            ("hermitian --rhs ones", "auto cg minres", [(1.0, 1.0), (2.0, -1.0)]),
+            ("symmetric --rhs load", "auto cocg bicgstab gmres", [(6.0, 2.0), (-2.0, -6.0)]),
+            ("real --rhs load", "auto cg", [(1.0, 1.0), (0.0, 1.0)]),
+        ] {
+            for solver in solvers.split(' ') {
+                scratch.run(&format!("solve {files} --solver {solver} --device {device} --out x --json")).solved();
+                let x: Vec<ambivec::Complex<f64>> = ambivec::io::read_vector(scratch.path("x")).unwrap();
+                let is_near = |(x, (re, im)): (&ambivec::Complex<f64>, (f64, f64))| (x.re - re).hypot(x.im - im) < 1e-7;
+                assert!(x.iter().zip(expected).all(is_near), "{files} {solver}: {x:?}");
+            }
+        }
+    }
+    scratch.run("solve symmetric --precond schur --device cpu").ends(2, "needs a real matrix");
+    assert!(scratch.run("bench cg --files symmetric --device cpu").ends(0, "").stdout.contains("symmetric"));
+}

@@ -90,7 +90,8 @@ fn faults(module: &[&str], text: &str) -> Vec<String> {
     let fault = |(path, depth): &(Vec<String>, usize)| {
         let supers = path.iter().take_while(|segment| *segment == "super").count();
         let from_root = if path[0] == "crate" { 1 } else { Some(supers).filter(|&n| n == module.len() + depth)? };
-        let home = &homes[path.get(from_root)?];
+        // What is re-exported from another crate lies below all.
+        let home = homes.get(&homes[path.get(from_root)?])?;
         (home != module[0] && rows[home] <= rows[module[0]]).then(|| format!("{module:?} imports {path:?} from {home}"))
     };
     paths.found.iter().filter_map(fault).collect()

@@ -160,3 +160,4 @@ def test_a_gpus_array_passes_through_behind_long_work(context, library):
     ledger = context.ledger(before)
     assert (ledger.host_waits, ledger.bytes_to_host, ledger.bytes_to_device) == (0, 0, 0)
     assert float(back.min()) == float(back.max()) == 150
+    assert (back.data_ptr() == array.data_ptr()) if library == "torch" else (back.data.ptr == array.data.ptr)

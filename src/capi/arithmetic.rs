@@ -57,7 +57,7 @@ fn combine<T: Number>(mut z: VectorMut<'_, T>, x: Input<'_, T>, y: Input<'_, T>,
         (Some(x), Some(y)) => return z.waxpby(a, &x, b, &y),
         (None, None) if a == T::default() => return z.scale(b),
         (None, None) if b == T::default() => return z.scale(a),
-        (None, None) => return z.update(|z| z.clone().mul_add(a, z * b)),
+        (None, None) => return z.update(|z| Expr::from(a).mul_add(z.clone(), Expr::from(b) * z)),
         (Some(x), None) => (x, a, b),
         (None, Some(y)) => (y, b, a),
     };

@@ -3,8 +3,9 @@
 //! A kernel is a __device__ function in the C++ that CUDA and HIP share. It is compiled at run time, and ordered and
 //! recorded like a built-in operation. Its signature lists its parameters, with commas between them:
 //!
-//! "read double", "write double" or "update double", and the same for float: a vector, as a pointer. One to write is
-//! wholly set and not read. "indices": an ambivec_indices, as const unsigned *. "double", "float", "int32" or "int64".
+//! "read double", "write double" or "update double", and the same for float, double complex and float complex: a
+//! vector, as a pointer. One to write is wholly set and not read. A complex one converts to a pointer to any type, such
+//! as double2. "indices": an ambivec_indices, as const unsigned *. "double", "float", "int32" or "int64".
 
 use std::ffi::c_void;
 

@@ -38,7 +38,7 @@ pub(super) fn elementwise<T: Number<Wide = C>>(context: &Context, _: u64) -> Res
         let (mut narrow, mut wide) = (x.zeros_like::<Complex<f32>>()?, x.zeros_like::<C>()?);
         narrow.copy_from(x).and(wide.copy_from(&narrow)).and(w.copy_from(&wide))
     };
-    let cases: [Case<'_, T>; 14] = [
+    let cases: [Case<'_, T>; 16] = [
         ("fill", &|w, _, _| w.fill(b.conj()), |_, _, _| B.conj(), 0.0),
         ("copy", &|w, x, _| w.copy_from(x), |_, x, _| x, 0.0),
         ("scale", &|w, _, _| w.scale(a), |w, _, _| A * w, 0.0),
@@ -51,6 +51,13 @@ pub(super) fn elementwise<T: Number<Wide = C>>(context: &Context, _: u64) -> Res
         ("reciprocal", &|w, _, _| w.reciprocal(), |w, _, _| w.inv(), 6.0),
         ("conjugate", &|w, _, _| w.conjugate(), |w, _, _| w.conj(), 0.0),
         ("abs", &|w, x, _| w.assign(x.expr().abs()), |_, x, _| x.norm().into(), 2.0),
+        ("sqrt", &|w, x, _| w.assign(x.expr().sqrt()), |_, x, _| x.sqrt(), 8.0),
+        (
+            "exp, log and pow",
+            &|w, x, y| w.assign(x.expr().exp() * y.expr().log().pow(a)),
+            |_, x, y| x.exp() * y.ln().powc(A),
+            64.0,
+        ),
         ("real and imaginary parts", &swapped, |_, x, _| C::new(x.im, x.re), 0.0),
         ("conversion", &converted, |_, x, _| x, 0.0),
     ];

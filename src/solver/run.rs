@@ -106,7 +106,7 @@ impl Tests<'_> {
         x.iter_mut().enumerate().try_for_each(|(j, x)| {
             let p = p.column(j)?;
             match self.has_stopped(j) {
-                Some(stopped) => x.update(|x| stopped.select(x.clone(), p.expr().mul_add(a.of(j), x))),
+                Some(stopped) => x.update(|x| stopped.select(x.clone(), Expr::from(a.of(j)).mul_add(&p, x))),
                 None => x.axpy(a.of(j), &p),
             }
         })
@@ -117,7 +117,7 @@ impl Tests<'_> {
         p.for_each(|mut p, j| {
             let z = z.column(j)?;
             match self.has_stopped(j) {
-                Some(stopped) => p.update(|p| stopped.select(p.clone(), p * b.of(j) + &z)),
+                Some(stopped) => p.update(|p| stopped.select(p.clone(), Expr::from(b.of(j)) * p + &z)),
                 None => p.axpby(T::of_real(1.0), &z, b.of(j)),
             }
         })

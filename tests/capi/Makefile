@@ -17,7 +17,7 @@ SUNDIALS_FLAGS := -I$(SUNDIALS)/include -L$(SUNDIALS)/lib -Wl,-rpath,$(SUNDIALS)
 sundials = $(SUNDIALS_FLAGS) $(addprefix -lsundials_,$1 $(CORE))
 
 all: $(addprefix $(OUT)/,interface solvers solve halo poisson_mpi libceed cvode_heat jacobians nvector nvector_mpi \
-    petsc_vec solve_fortran)
+    petsc_vec solve_fortran complex complex_fortran)
 
 $(OUT)/%: %.c $(PREFIX)/include/ambivec.h
 	$(CC) $(CFLAGS) $(filter %.c %.o,$^) -o $@ $(call flags,$(PACKAGE)) $(MORE) -lm
@@ -39,5 +39,6 @@ $(OUT)/nvector_mpi: nvector.c $(PREFIX)/include/ambivec.h
 $(OUT)/test_nvector.o: $(NVECTOR)/test_nvector.c
 	$(CC) -w -g -I$(SUNDIALS)/include -c $< -o $@
 
-$(OUT)/solve_fortran: solve.f90 $(PREFIX)/include/ambivec.h
-	gfortran -std=f2008 -g -J$(OUT) $(PREFIX)/include/ambivec.f90 $< -o $@ $(call flags,$(PACKAGE))
+$(OUT)/%_fortran: %.f90 $(PREFIX)/include/ambivec.h
+	mkdir -p $@.modules
+	gfortran -std=f2008 -g -J$@.modules $(PREFIX)/include/ambivec.f90 $< -o $@ $(call flags,$(PACKAGE))

@@ -1,5 +1,7 @@
 //! Systems on regular grids.
 
+use ambivec::Complex;
+
 pub type Triplets = Vec<(usize, usize, f64)>;
 
 /// The points of a grid, last axis fastest.
@@ -77,4 +79,14 @@ pub fn stokes(side: usize) -> (Triplets, usize) {
         }
     }
     (triplets, 2 * faces)
+}
+
+/// Diffusion on a square with `shift` on its diagonal, and with `upper` and `lower` as factors on either side of that.
+pub fn waves(side: usize, shift: Complex<f64>, [upper, lower]: [Complex<f64>; 2]) -> Vec<(usize, usize, Complex<f64>)> {
+    let entry = |(i, j, value): (usize, usize, f64)| match i.cmp(&j) {
+        std::cmp::Ordering::Less => (i, j, upper * value),
+        std::cmp::Ordering::Equal => (i, j, value * (1.0 + shift)),
+        std::cmp::Ordering::Greater => (i, j, lower * value),
+    };
+    diffusion(&[side; 2], &[1.0; 2]).into_iter().map(entry).collect()
 }

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod columns;
+mod complex;
 mod conformance;
 mod direct;
 mod errors;

@@ -4,6 +4,7 @@ mod algebra;
 mod blocks;
 mod columns;
 mod command;
+mod complex;
 mod exchange;
 mod failure;
 #[path = "../common/grids.rs"]

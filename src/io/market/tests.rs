@@ -218,3 +218,29 @@ fn written_vectors_read_back_bit_for_bit() {
     check((0..500).map(|_| f32::from_bits(rng.u32(..))).chain([-0.0, 7.038531e-26]));
     check::<f64>(std::iter::empty());
 }
+
+#[test]
+fn complex_files_are_mirrored_by_their_symmetry() {
+    type C = crate::Complex<f64>;
+    let upper = |text| read_matrix_from::<C>(file(text)).unwrap().row(0).find(|entry| entry.0 == 1).unwrap().1;
+    for (text, expected) in [
+        ("coordinate complex general|2 2 2|1 2 1 2|1 2 0 1E0", C::new(1.0, 3.0)),
+        ("coordinate complex symmetric|2 2 1|2 1 1 2", C::new(1.0, 2.0)),
+        ("coordinate Complex Hermitian|2 2 1|2 1 1 2", C::new(1.0, -2.0)),
+        ("coordinate complex hermitian|2 2 1|1 2 1 2", C::new(1.0, 2.0)),
+        ("array complex hermitian|2 2|1 0|1 2|3 0", C::new(1.0, -2.0)),
+        ("array complex skew-symmetric|2 2|1 2", C::new(-1.0, -2.0)),
+        ("coordinate real symmetric|2 2 1|2 1 5", C::from(5.0)),
+    ] {
+        assert_eq!(upper(text), expected, "{text}");
+    }
+    for (text, message) in [
+        ("coordinate complex general|1 1 1|1 1 1", "line 3: the imaginary part is missing"),
+        ("coordinate complex general|1 1 1|1 1 1 inf", "not a finite"),
+        ("coordinate complex general|1 1 1|1 1 1 2 3", "line 3: by the banner"),
+        ("coordinate complex hermitian|1 1 1|1 1 1 2", "line 3: the diagonal"),
+    ] {
+        let error = read_matrix_from::<C>(file(text)).unwrap_err().to_string();
+        assert!(error.contains(message), "{text}: {error}");
+    }
+}

@@ -56,6 +56,7 @@ API hiprtcCompileProgram(Program* program, int count, const char** options) {
     const std::string own = program->code + "." + std::to_string(getpid()) + "." + std::to_string(serial++);
     std::ofstream(own + ".cpp") << text.str();
     const std::string command = "g++ -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions "
+                                "-fno-threadsafe-statics "
                                 "-fno-strict-aliasing -ffp-contract=off -nostdlib '" + own + ".cpp' -lm -lc -o '" + own + "' 2>&1";
     FILE* compiler = popen(command.c_str(), "r");
     for (int letter; (letter = fgetc(compiler)) != EOF;) program->log += letter;

@@ -85,9 +85,12 @@ fn headers(out: &mut Writer, kernel: &Kernel, target: &Target) {
         line!(out, "#define AV_{name} {value}");
     }
     out.verbatim(kernels::PRELUDE);
-    let is_complex = |step: &Step| {
-        step.ty().is_some_and(Dtype::is_complex)
-            || matches!(step, Step::Compute { op: Arith::Modulus | Arith::RealQuotient, .. })
+    let is_of_parts = |op: &Arith| matches!(op, Arith::Modulus | Arith::RealQuotient);
+    let is_complex = |step: &Step| match step {
+        _ if step.ty().is_some_and(Dtype::is_complex) => true,
+        Step::Pass(pass) => pass.nodes.iter().any(|node| matches!(node, Node::Apply(op, _) if is_of_parts(op))),
+        Step::Compute { op, .. } => is_of_parts(op),
+        _ => false,
     };
     if kernel.steps.iter().any(is_complex) {
         out.verbatim(kernels::COMPLEX);

@@ -76,7 +76,11 @@ fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     let Some(compiler) = compiler(vendor) else { return };
     let target = Target { vendor, wave, processors: 100 };
     let mut sources = Vec::new();
-    for kernel in KERNELS.iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel)) {
+    // What takes long, and hardly depends on the target, is compiled for only some of them.
+    let is_first_of_vendor = ["sm_90", "gfx942:sramecc+:xnack+"].contains(&architecture);
+    let is_complex = |kernel: &Kernel| kernel.steps.iter().any(|step| step.ty().is_some_and(Dtype::is_complex));
+    let runs_there = KERNELS.iter().filter(|kernel| vendor == Vendor::Cuda || !codegen::cooperative(kernel));
+    for kernel in runs_there.filter(|kernel| is_first_of_vendor || !is_complex(kernel)) {
         let has_shortcut = kernel.blas.is_some() && !kernel.outputs.is_empty();
         for shortcut in [false].into_iter().chain(has_shortcut.then_some(true)) {
             sources.push((codegen::entry(kernel), codegen::source(kernel, &target, shortcut)));
@@ -84,8 +88,7 @@ fn compile_every_kernel(vendor: Vendor, architecture: &str, wave: u32) {
     }
     sources.sort();
     sources.dedup();
-    // These take long, and do not depend on more of the target than its vendor and the width of a wavefront.
-    if !["gfx90a", "gfx942:sramecc+:xnack-"].contains(&architecture) {
+    if is_first_of_vendor || wave == 32 && vendor == Vendor::Hip {
         sources.extend(catalog::sparse_sources().into_iter().map(|source| ("entry".into(), source)));
     }
     // hipRTC spends longer on its own headers than on a kernel, so all but the first share their units.
