@@ -15,11 +15,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import ambivec
 import numpy as np
 import scipy.io
 import scipy.sparse
-
-import ambivec
 
 TOLERANCE = 1e-8
 Solve = Callable[[Any, Any], Any]
@@ -53,7 +52,7 @@ def solvers() -> dict[str, Solve]:
 
 
 def main(matrix: str, load: str) -> None:
-    a, b = scipy.sparse.csr_matrix(scipy.io.mmread(matrix)), np.ravel(scipy.io.mmread(load))
+    a, b = scipy.sparse.csr_matrix(scipy.io.mmread(matrix)), np.asarray(scipy.io.mmread(load)).ravel()
     print(f"{a.shape[0]} rows on {ambivec.default_context().name}\n\n| solver | ms | residual | ratio |\n|-|-|-|-|")
     ours = 0.0
     for name, solve in solvers().items():

@@ -70,7 +70,7 @@ class Operator(LinearOperator):
         return self.apply(self.vector(np.ravel(x))).numpy()
 
     def _rmatvec(self, x: NDArray[Any]) -> NDArray[Any]:
-        return np.conj(self.apply(self.vector(np.ravel(x).conj()), transposed=True).numpy())
+        return self.apply(self.vector(np.ravel(x).conj()), transposed=True).numpy().conj()
 
     def _columns(self, table: ArrayLike, name: str, dtype: DTypeLike) -> list[Vector]:
         """A vector for each column of an array, or for an array with one dimension."""

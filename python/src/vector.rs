@@ -110,7 +110,7 @@ impl Vector {
             check(sys::ambivec_vector_query(handle.get(), c"element".as_ptr(), &raw mut code))?;
         }
         let element =
-            Element::ALL.into_iter().find(|element| code == element.code.into()).expect("vectors hold only these");
+            Element::ALL.into_iter().find(|element| code == i64::from(element.code)).expect("vectors hold only these");
         let is_lent = matches!(&source, Source::Lent) || matches!(&source, Source::PartOf(whole) if whole.is_lent);
         Ok(Self(Arc::new(Entries {
             handle,

@@ -1,11 +1,10 @@
 import operator
 
+import ambivec
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator, spsolve
-
-import ambivec
 
 N = 24
 LINE = sp.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(N, N))
@@ -51,7 +50,8 @@ def test_dlpack_shares_complex_memory():
     array = np.array([1j, 2])
     x = ambivec.Context("cpu").from_dlpack(array)
     x *= 1j
-    assert list(np.from_dlpack(x)) == [-1, 2j] and np.shares_memory(np.from_dlpack(x), array)
+    back = np.from_dlpack(x)
+    assert list(back) == [-1, 2j] and np.shares_memory(back, array)
 
 
 def test_what_has_no_meaning_is_refused(context):
@@ -62,7 +62,7 @@ def test_what_has_no_meaning_is_refused(context):
         ("is real", lambda: x.write(z)),
         ("is real", lambda: operator.imul(x, 1j)),
         ("are real", lambda: x.axpy(1j, x)),
-        ]:
+    ]:
         with pytest.raises(ValueError, match=words):
             work()
 

@@ -131,7 +131,7 @@ def test_dlpack_shares_a_host_array_and_gives_it_back(context, wrap):
 
 
 def test_dlpack_refuses_what_it_cannot_share(context):
-    with pytest.raises(TypeError, match="float64 or float32"):
+    with pytest.raises(TypeError, match="float64, float32"):
         context.from_dlpack(np.arange(3))
     for array in [np.ones(6)[::2], np.ones((2, 2))]:
         with pytest.raises(ValueError, match="contiguous"):

@@ -41,7 +41,7 @@ static void arithmetic_takes_both_parts(void) {
   FAILS(ambivec_assign(real, "v0", 1, &x, 0, NULL), AMBIVEC_INVALID, "is real");
   FAILS(ambivec_assign(y, "max(v0, 0)", 1, &x, 0, NULL), AMBIVEC_INVALID, "orders complex");
   FAILS(ambivec_reduce(AMBIVEC_FOLD_MIN, "v0", 1, &x, 0, NULL, &re), AMBIVEC_INVALID, "no least");
-  FAILS(ambivec_copy(real, x), AMBIVEC_MISMATCH, "C64");
+  FAILS(ambivec_copy(real, x), AMBIVEC_INVALID, "which part");
   DESTROY(x, y, real);
 }
 
