@@ -113,7 +113,7 @@ class Matrix(Operator):
         context: Context | None = None,
     ) -> None:
         context = context or default_context()
-        rows = _compressed(matrix)
+        rows = _compressed(matrix, canonical=refillable)
         name = widened(element_type(rows.dtype if dtype is None else dtype), rows.dtype)
         index = np.promote_types(rows.indptr.dtype, rows.indices.dtype)
         arrays = [np.ascontiguousarray(array, index) for array in (rows.indptr, rows.indices)]
@@ -133,7 +133,7 @@ class Matrix(Operator):
     def refill(self, values: Any) -> None:
         """Takes the values of a sparse matrix with the same pattern, or a vector or array in the order of its CSR data."""
         if scipy.sparse.issparse(values):
-            rows = _compressed(values)
+            rows = _compressed(values, canonical=True)
             if not all(map(np.array_equal, self._pattern, (rows.indptr, rows.indices))):
                 raise ValueError("a refill needs the pattern that the matrix was made with, and this is another")
             values = rows.data
@@ -146,13 +146,13 @@ class Matrix(Operator):
         return diagonal
 
 
-def _compressed(matrix: Any) -> Any:
-    """In compressed rows that ascend. The caller's matrix is left as it is."""
+def _compressed(matrix: Any, *, canonical: bool) -> Any:
+    """In compressed rows, which ascend if `canonical`. The caller's matrix is left as it is."""
     rows = scipy.sparse.csr_array(matrix)
     if rows.ndim != 2:
         raise ValueError(f"a matrix has two dimensions, and this has the shape {rows.shape}")
     element_type(rows.dtype)
-    if not rows.has_canonical_format:
+    if canonical and not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows

@@ -1,6 +1,6 @@
 //! Matrices
 
-use std::ffi::c_void;
+use std::{borrow::Cow, ffi::c_void};
 
 use super::{
     argument::{In, Mut, Slot, array, size},
@@ -10,9 +10,11 @@ use super::{
     options::{COptions, Settings},
     status::{Outcome, Status, call, invalid},
     stored::Stored,
-    vector::{CVector, Type, element_type},
+    vector::{AMBIVEC_I32, CVector, Type, element_type},
 };
-use crate::{Assembly, Context, CsrMatrix, DeviceCsr, Number, Result, SparseMatrix, host::TryCollect};
+use crate::{
+    Assembly, Context, CsrMatrix, DeviceCsr, ErrorKind, IndexArray, Number, Result, SparseMatrix, host::TryCollect,
+};
 
 /// How a caller wants a matrix stored.
 #[derive(Clone, Copy)]
@@ -60,6 +62,7 @@ impl<T, I: TryFrom<i64>> Rows<'_, T, I> {
 
 impl<T, I: Copy + Ord> Rows<'_, T, I> {
     /// Whether the columns of each row do, so that the values are in the order in which they are stored.
+    #[cfg(feature = "mpi")]
     pub fn ascends(&self) -> bool {
         self.starts.windows(2).all(|row| self.columns[row[0]..row[1]].is_sorted_by(|a, b| a < b))
     }
@@ -86,9 +89,40 @@ pub(super) unsafe fn places<I: TryFrom<i64>>(
     Ok(rows.into_iter().zip(columns).try_vec()?)
 }
 
+/// Uploads the caller's arrays as they are and checks them on the device, which spares the host several passes over
+/// them. None if they need more than that, as with duplicates or a fault.
+///
+/// # Safety
+/// As for [`Rows::read`].
+unsafe fn upload<T: Number>(
+    context: &Context,
+    numbering: Numbering,
+    (rows, width): (usize, usize),
+    [starts, columns, values]: [*const c_void; 3],
+) -> Outcome<Option<DeviceCsr<T>>> {
+    // SAFETY: the caller's promise. The last start is trusted only once all are in order.
+    let (starts, columns, values) = unsafe {
+        let starts = numbering.read::<u32>(starts, rows + 1, "row_starts");
+        let Some(starts) = starts.ok().filter(|starts| starts[0] == 0 && starts.is_sorted()) else { return Ok(None) };
+        let count = starts[rows] as usize;
+        let columns = match (numbering.0, numbering.1) {
+            // A negative one reads as one past the width.
+            (AMBIVEC_I32, 0) if width <= 1 << 31 => array(columns.cast(), count, "column_indices").map(Cow::Borrowed),
+            _ => numbering.read::<u32>(columns, count, "column_indices").map(Cow::Owned),
+        };
+        let Ok(columns) = columns else { return Ok(None) };
+        (starts, columns, array(values.cast::<T>(), count, "values")?)
+    };
+    let [starts, columns] = [IndexArray::new(context, &starts)?, IndexArray::new(context, &columns)?];
+    match DeviceCsr::from_arrays(rows, width, &starts, columns, context.vector_from(values)?) {
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
+        made => Ok(Some(made?)),
+    }
+}
+
 fn store<T: Number>(context: &Context, rows: &Rows<'_, T, usize>, columns: usize, layout: Layout) -> Result<Stored<T>> {
     let count = rows.starts.len() - 1;
-    if layout.is_refillable && !(layout.is_compressed && rows.ascends()) {
+    if layout.is_refillable {
         let mut assembly = Assembly::new(context, count, columns, &rows.places(|row| row)?)?;
         return assembly.refill(&context.vector_from(rows.values)?).map(|()| Stored::Assembled(assembly));
     }
@@ -126,8 +160,15 @@ pub extern "C" fn ambivec_matrix_create(
             let (rows, columns) = (size(rows, "rows")?, size(columns, "columns")?);
             let layout = Settings::read(&options, |settings| settings.flag("host_copy").and(Layout::read(settings)))?;
             typed!(element_type(element)?, T => {
+                let (numbering, shape) = (Numbering(index, base), (rows, columns));
                 // SAFETY: the header asks for arrays of these lengths.
-                let read = unsafe { Rows::<T, usize>::read(Numbering(index, base), rows, arrays)? };
+                let uploaded = layout.is_compressed.then(|| unsafe { upload::<T>(&context, numbering, shape, arrays) });
+                if let Some(matrix) = uploaded.transpose()?.flatten() {
+                    let given = layout.is_refillable.then_some(matrix.nonzeros());
+                    return Ok(Typed::matrix(Stored::Compressed(matrix.with_block_size(layout.block_size)?), given).erase());
+                }
+                // SAFETY: as above.
+                let read = unsafe { Rows::<T, usize>::read(numbering, rows, arrays)? };
                 let given = layout.is_refillable.then_some(read.values.len());
                 Ok(Typed::matrix(store(&context, &read, columns, layout)?, given).erase())
             })

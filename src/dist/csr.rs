@@ -36,7 +36,7 @@ impl Partition {
 /// An entry on its way to another rank.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub(super) struct Entry<P: Pod, T: Pod> {
+pub(super) struct Entry<P, T> {
     pub place: P,
     pub value: T,
 }

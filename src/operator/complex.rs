@@ -56,13 +56,15 @@ impl<T: Number, O: Operator<T::Part>> Operator<T> for Complexified<O> {
     }
 }
 
+type ApplyColumns<'a, T> = dyn Fn(Columns<'_, T>, &mut MultiVector<T>) -> Result<()> + 'a;
+
 /// [`Operator::apply_to_parts`], by way of `apply` for two columns.
 #[track_caller]
 pub(crate) fn as_two_columns<T: Number>(
     queue: &Queue,
     x: VectorRef<'_, T>,
     mut y: VectorMut<'_, T>,
-    apply: &dyn Fn(Columns<'_, T>, &mut MultiVector<T>) -> Result<()>,
+    apply: &ApplyColumns<'_, T>,
 ) -> Result<()> {
     if T::IS_COMPLEX {
         return Err(Error::invalid("the parts of a complex vector need a real operator"));

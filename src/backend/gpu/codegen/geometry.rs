@@ -41,7 +41,7 @@ pub(crate) const BLOCK: u32 = 256;
 /// How many entries of its row a thread of a sparse product loads at once. They must fit into its registers.
 pub(super) fn bands_in_flight(kernel: &Kernel) -> usize {
     let widest = kernel.steps.iter().any(|step| step.ty() == Some(Dtype::C64));
-    if widest { std::env::var("TUNE_BANDS").map_or(4, |it| it.parse().unwrap()) } else { 9 }
+    if widest { 6 } else { 9 }
 }
 
 /// The arguments of `__launch_bounds__`. The second, which caps registers, means something else on HIP.

@@ -75,8 +75,8 @@ impl Args {
 /// Makes one column of each real part and the imaginary part after it.
 pub fn join_parts<T: Double>(parts: Vec<Column<T>>, b: &[Vector<T>]) -> Result<Vec<Column<T>>> {
     let mut parts = parts.into_iter();
-    let pairs = std::iter::from_fn(|| parts.next().zip(parts.next()));
-    let join = |((real, imaginary), b): ((Column<T>, Column<T>), &[Vector<T>])| {
+    let pairs = std::iter::from_fn(|| Some([parts.next()?, parts.next()?]));
+    let join = |([real, imaginary], b): ([Column<T>; 2], &[Vector<T>])| {
         let worse = if real.badness() > imaginary.badness() { &real } else { &imaginary };
         let (mut report, correction_iterations) = (worse.report.clone(), worse.correction_iterations);
         report.residual_norm = real.report.residual_norm.hypot(imaginary.report.residual_norm);

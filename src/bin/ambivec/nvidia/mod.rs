@@ -75,6 +75,10 @@ fn blas_name<T: Number>(routine: &str) -> String {
     }
 }
 
+/// A number on the host. The libraries' complex types are aligned to their size.
+#[repr(align(16))]
+struct Aligned<T>(T);
+
 /// Device memory from the driver.
 struct Array(sys::CUdeviceptr);
 
@@ -193,16 +197,16 @@ impl Libraries {
         let result = self.result.at(0);
         let bytes = x.len() * size_of::<T>();
         let mut all = |x: *const T, y: *mut T, z: *mut T| {
-            coefficients.try_for_each(|mut a| match routine {
+            coefficients.by_ref().map(Aligned).try_for_each(|mut a| match routine {
                 Routine::Copy => copy(h, n, x, 1, z, 1),
                 Routine::DriverCopy => {
                     // SAFETY: both are device views of that many bytes, lent to this stream.
                     driver(unsafe { result::memcpy_dtod_async(z as _, x as _, bytes, self.stream()) })
                 }
-                Routine::Scale => scale(h, n, &a, y, 1),
-                Routine::Axpy => axpy(h, n, &a, x, 1, y, 1),
+                Routine::Scale => scale(h, n, &a.0, y, 1),
+                Routine::Axpy => axpy(h, n, &a.0, x, 1, y, 1),
                 Routine::Dot | Routine::DotUnconjugated => dot(h, n, x, 1, y, 1, result),
-                Routine::DotToHost => dot(h, n, x, 1, y, 1, &mut a),
+                Routine::DotToHost => dot(h, n, x, 1, y, 1, &mut a.0),
                 Routine::Norm | Routine::Norm1 | Routine::NormMax => norm(h, n, x, 1, result),
             })
         };

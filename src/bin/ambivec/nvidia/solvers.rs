@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use ambivec::{Complex, CsrMatrix, Number, Result};
 use cudarc::driver::{result, sys};
 
-use super::{Array, Handle, Libraries, blas_name, driver, function, sparse::Product};
+use super::{Aligned, Array, Handle, Libraries, blas_name, driver, function, sparse::Product};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {
@@ -45,7 +45,7 @@ const RATIO: &std::ffi::CStr = c".version 7.0
 type Doubles = *mut f64;
 
 /// A routine for real numbers uses the first part alone.
-fn address(number: &Complex<f64>) -> *const f64 {
+fn address(number: &Aligned<Complex<f64>>) -> *const f64 {
     std::ptr::from_ref(number).cast()
 }
 
@@ -111,13 +111,13 @@ impl Blas {
     }
 
     fn host_dot(&self, x: Doubles, y: Doubles) -> Result<Complex<f64>> {
-        let mut sum = Complex::ZERO;
-        self.dots[0](x, y, (&raw mut sum).cast()).map(|()| sum)
+        let mut sum = Aligned(Complex::ZERO);
+        self.dots[0](x, y, (&raw mut sum).cast()).map(|()| sum.0)
     }
 
     fn host_norm(&self, x: Doubles) -> Result<f64> {
-        let mut sum = [0.0; 2];
-        self.dots[1](x, x, sum.as_mut_ptr()).map(|()| sum[0].sqrt())
+        let mut sum = Aligned([0.0; 2]);
+        self.dots[1](x, x, sum.0.as_mut_ptr()).map(|()| sum.0[0].sqrt())
     }
 }
 
@@ -177,14 +177,14 @@ impl<'a> LibrarySolver<'a> {
         for _ in 0..limit {
             (self.product.run)()?;
             let alpha = rho / blas.host_dot(p, q)?;
-            (blas.axpy)(address(&alpha), p, x).and((blas.axpy)(address(&-alpha), q, r))?;
+            (blas.axpy)(address(&Aligned(alpha)), p, x).and((blas.axpy)(address(&Aligned(-alpha)), q, r))?;
             norm = blas.host_norm(r)?;
             if norm <= target {
                 break;
             }
             (blas.multiply)(r, inverse, z)?;
             let next = blas.host_dot(r, z)?;
-            (blas.axpby)([address(&Complex::ONE), address(&(next / rho))], z, p)?;
+            (blas.axpby)([address(&Aligned(Complex::ONE)), address(&Aligned(next / rho))], z, p)?;
             rho = next;
         }
         Ok(norm)

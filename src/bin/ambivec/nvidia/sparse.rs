@@ -4,7 +4,7 @@ use std::{ffi::c_int, ptr::null_mut, time::Instant};
 
 use ambivec::{CsrMatrix, Number, Result};
 
-use super::{Array, Handle, Libraries, failure, function};
+use super::{Aligned, Array, Handle, Libraries, failure, function};
 
 /// `CUDA_R_64F`, `CUDA_C_64F` and `CUSPARSE_INDEX_32I`.
 const TYPES: [c_int; 2] = [1, 5];
@@ -111,7 +111,8 @@ impl Product {
             let call = function!(library, name, handle: Handle, transpose: c_int, alpha: *const f64, a: Handle, x: Handle,
                 beta: *const f64, y: Handle, ty: c_int, algorithm: c_int, last: Handle);
             Ok(move |last: Handle| {
-                call(handle, 0, [1.0, 0.0].as_ptr(), a, x, [0.0; 2].as_ptr(), y, ty, algorithm, last)
+                let (one, zero) = (Aligned([1.0, 0.0]), Aligned([0.0; 2]));
+                call(handle, 0, one.0.as_ptr(), a, x, zero.0.as_ptr(), y, ty, algorithm, last)
             })
         };
         let mut bytes = 0_usize;
