@@ -5,7 +5,7 @@ import timeit
 import ambivec
 import numpy as np
 
-STATEMENTS = ["x + y", "x += y", "2.0 * x", "x * y", "x / y", "x + 1.0", "x @ y"]
+STATEMENTS = ["x + y", "x += y", "2.0 * x", "x * y", "x / y", "x + 1.0", "x / 3.0", "x @ y"]
 CALLS = 20_000
 
 

@@ -14,6 +14,9 @@ use crate::{
     vector::Vector,
 };
 
+/// So many entries stay in a core's first cache.
+const SHORT: usize = 1024;
+
 /// A real one stays so in a formula, where a complex one may not be ordered.
 #[derive(Clone, Copy)]
 pub enum Number {
@@ -166,7 +169,24 @@ impl Vector {
 
     pub fn joined(&self, py: Python<'_>, operation: Operation, other: &Operand<'_>) -> PyResult<Self> {
         let is_complex = self.0.element.is_complex || other.is_complex();
-        self.computed(py, is_complex, |result| result.set_result(py, self, operation, other))
+        self.computed(py, is_complex, |result| match (operation, other) {
+            // On a short vector, two built-in operations take less time than the parsing of a formula.
+            (Operation::Add | Operation::Subtract | Operation::Divide, &Operand::Number(Number::Real(number)))
+                if self.0.length <= SHORT && self.0.device.is_cpu =>
+            {
+                let (w, x) = (result.handle(), self.handle());
+                // SAFETY: they get vectors.
+                call(py, || unsafe {
+                    match (sys::ambivec_fill(w, number), operation) {
+                        (sys::AMBIVEC_OK, Operation::Add) => sys::ambivec_axpy(w, 1.0, x),
+                        (sys::AMBIVEC_OK, Operation::Subtract) => sys::ambivec_axpby(w, 1.0, x, -1.0),
+                        (sys::AMBIVEC_OK, _) => sys::ambivec_divide(w, x, w),
+                        (failed, _) => failed,
+                    }
+                })
+            }
+            _ => result.set_result(py, self, operation, other),
+        })
     }
 
     /// A formula of it as v0, and of `number` as c0.

@@ -16,6 +16,7 @@ pub struct Device {
     pub context: Owned,
     /// MPI's number for it.
     pub communicator: Option<i32>,
+    pub is_cpu: bool,
 }
 
 impl Device {
@@ -54,7 +55,8 @@ impl Context {
                 None => sys::ambivec_context_create(device.as_ptr(), options.get(), place),
             }
         })?;
-        Ok(Self(Arc::new(Device { context, communicator })))
+        let device = Device { context, communicator, is_cpu: false };
+        Ok(Self(Arc::new(Device { is_cpu: device.query("device")? == "cpu", ..device })))
     }
 
     fn query(&self, name: &str) -> PyResult<String> {
