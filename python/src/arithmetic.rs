@@ -55,6 +55,9 @@ impl<'py> IntoPyObject<'py> for Number {
 }
 
 impl Number {
+    fn is_complex(self) -> bool {
+        matches!(self, Self::Complex(_))
+    }
     pub fn parts(self) -> [f64; 2] {
         match self {
             Self::Real(real) => [real, 0.0],
@@ -67,7 +70,7 @@ impl Number {
         // SAFETY: they get a place for the handle, and that handle.
         unsafe {
             let scalar = Owned::new(py, sys::ambivec_scalar_destroy, |place| sys::ambivec_scalar_create(real, place))?;
-            if let Self::Complex(_) = self {
+            if self.is_complex() {
                 check(sys::ambivec_scalar_set_complex(scalar.get(), real, imaginary))?;
             }
             Ok(scalar)
@@ -93,10 +96,10 @@ impl<'py> FromPyObject<'_, 'py> for Operand<'py> {
 }
 
 impl Operand<'_> {
-    pub fn is_complex(&self) -> bool {
+    fn is_complex(&self) -> bool {
         match self {
             Self::Vector(vector) => vector.get().0.element.is_complex,
-            Self::Number(number) => matches!(number, Number::Complex(_)),
+            Self::Number(number) => number.is_complex(),
         }
     }
 }
@@ -191,7 +194,7 @@ impl Vector {
 
     /// A formula of it as v0, and of `number` as c0.
     pub fn mapped(&self, py: Python<'_>, formula: &CStr, number: Number) -> PyResult<Self> {
-        let is_complex = self.0.element.is_complex || matches!(number, Number::Complex(_));
+        let is_complex = self.0.element.is_complex || number.is_complex();
         self.computed(py, is_complex, |result| result.set(py, formula, &[self.handle()], &[number]))
     }
 

@@ -211,9 +211,10 @@ impl Vector {
 
     /// A copy on the device.
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        let copy = self.zeros_as(py, self.0.element)?;
-        // SAFETY: it gets vectors.
-        call(py, || unsafe { sys::ambivec_copy(copy.handle(), self.handle()) }).map(|()| copy)
+        self.computed(py, self.0.element.is_complex, |copy| {
+            // SAFETY: it gets vectors.
+            call(py, || unsafe { sys::ambivec_copy(copy.handle(), self.handle()) })
+        })
     }
 
     /// Sets the entries from a vector, an array or a number.
