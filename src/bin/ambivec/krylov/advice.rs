@@ -107,6 +107,9 @@ impl<T: Double> Solved<'_, T> {
 
     /// Whether the diagonal or a short run of CG proves a symmetric matrix indefinite.
     fn is_indefinite(&self) -> Result<bool> {
+        if self.system.known_definite {
+            return Ok(false);
+        }
         let diagonal = &self.system.diagonal;
         let real = real_parts(diagonal, diagonal.expr())?;
         let one_sign = real.min()?.get()? > 0.0 || real.max()?.get()? < 0.0;

@@ -132,6 +132,8 @@ pub struct System<'a, T: Double = f64> {
     pub diagonal: Vector<T>,
     /// The greatest conductivity over the least, or 1 if that is not known.
     pub contrast: f64,
+    /// The problem makes the matrix definite or semidefinite, so that a failed solve need not test for that.
+    pub known_definite: bool,
     /// The matrix is real, and each complex right-hand side comes as two columns: its real and its imaginary part.
     pub splits_rhs: bool,
     /// It is there if [`Args::needs_matrix`].
@@ -147,6 +149,7 @@ impl<T: Double> System<'_, T> {
             nonzeros: a.nonzeros(),
             diagonal: a.diagonal()?,
             contrast: 1.0,
+            known_definite: false,
             splits_rhs: false,
             source: Some(Source::Device(a.clone())),
             a: Box::new(a),
@@ -162,6 +165,7 @@ impl<T: Double> System<'_, T> {
             nonzeros: a.global_nonzeros() as usize,
             diagonal: a.diagonal()?,
             contrast: 1.0,
+            known_definite: false,
             splits_rhs: false,
             source: Some(Source::Distributed(a.clone())),
             a: Box::new(a),

@@ -283,12 +283,13 @@ pub fn run(job: &Job, args: &Args, options: &Options) -> Result<Exit> {
             nonzeros: 0,
             diagonal: distribution.vector(&context.install(|| problem.diagonal())?)?,
             contrast: totals.contrast,
+            known_definite: true,
             source: args.solver.needs_matrix().then(refined).transpose()?,
             unknowns: krylov::Unknowns::default(),
             splits_rhs: false,
         }
     } else {
-        System { contrast: totals.contrast, ..distribution.system(assemble()?)? }
+        System { contrast: totals.contrast, known_definite: true, ..distribution.system(assemble()?)? }
     };
     drop(progress);
 
